@@ -1,0 +1,58 @@
+//! Undoing `Content-Encoding` on a bounded copy.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+
+const MAX_CODINGS: usize = 2;
+/// RFC 9659 limits a zstd window in HTTP to 8 MB.
+const ZSTD_WINDOW_LOG: u32 = 23;
+
+/// The body as text. `None` if its coding is unknown or corrupt, or it is longer than `limit` bytes.
+pub fn decode<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<Cow<'a, str>> {
+    let (text, whole) = undo(headers, body, limit)?;
+    whole.then_some(text)
+}
+
+/// As much text as the start of a body yields.
+pub fn decode_prefix<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<Cow<'a, str>> {
+    undo(headers, body, limit).map(|(text, _)| text)
+}
+
+fn undo<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<(Cow<'a, str>, bool)> {
+    let lines = headers.get_all(CONTENT_ENCODING).into_iter().map(|line| line.to_str().unwrap_or("unknown"));
+    let mut codings: Vec<_> = lines.flat_map(|line| line.split(',')).map(|c| c.trim().to_ascii_lowercase()).collect();
+    codings.retain(|coding| !coding.is_empty() && coding != "identity");
+    if codings.is_empty() || body.is_empty() {
+        return Some((String::from_utf8_lossy(body), body.len() <= limit));
+    }
+    if codings.len() > MAX_CODINGS {
+        return None;
+    }
+    let (mut bytes, mut whole) = (Cow::Borrowed(body), true);
+    for coding in codings.iter().rev() {
+        let mut plain = Vec::new();
+        whole &=
+            decoder(coding, &bytes)?.take(limit as u64 + 1).read_to_end(&mut plain).is_ok() && plain.len() <= limit;
+        bytes = plain.into();
+    }
+    Some((String::from_utf8_lossy(&bytes).into_owned().into(), whole))
+}
+
+fn decoder<'a>(coding: &str, bytes: &'a [u8]) -> Option<Box<dyn Read + 'a>> {
+    Some(match coding {
+        "gzip" | "x-gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),
+        // RFC 9110 section 8.4.1.2: `deflate` is zlib, though some servers leave the wrapper out.
+        "deflate" if bytes.first()? & 0x0f == 8 => Box::new(flate2::bufread::ZlibDecoder::new(bytes)),
+        "deflate" => Box::new(flate2::bufread::DeflateDecoder::new(bytes)),
+        "br" => Box::new(brotli_decompressor::Decompressor::new(bytes, 4096)),
+        "zstd" => {
+            let mut decoder = zstd::Decoder::with_buffer(bytes).ok()?;
+            decoder.window_log_max(ZSTD_WINDOW_LOG).ok()?;
+            Box::new(decoder)
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,49 @@
+//! How a call ends: its outcome, and which fallbacks may stand in for a failure.
+
+use crate::policy::Fallback;
+use crate::table::Verdict;
+
+/// The value of `Amparo-Outcome`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    Ok,
+    /// Some parts of the answer are not ok.
+    Partial,
+    Stale,
+    Static,
+    /// It did not succeed, and a write was not applied.
+    Failed,
+    /// A write that may have been applied.
+    Unknown,
+}
+
+impl Outcome {
+    pub const ALL: [Outcome; 6] =
+        [Outcome::Ok, Outcome::Partial, Outcome::Stale, Outcome::Static, Outcome::Failed, Outcome::Unknown];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Outcome::Ok => "ok",
+            Outcome::Partial => "partial",
+            Outcome::Stale => "stale",
+            Outcome::Static => "static",
+            Outcome::Failed => "failed",
+            Outcome::Unknown => "unknown",
+        }
+    }
+}
+
+impl Fallback {
+    /// Whether it may answer for a call that ended with this outcome and verdict.
+    pub fn applies(&self, outcome: Outcome, verdict: Verdict, read: bool) -> bool {
+        // An `unknown` must reach the caller as it is, and a `close` is the provider's real answer.
+        outcome == Outcome::Failed
+            && verdict != Verdict::Close
+            && match self {
+                Fallback::Stale { on_park, .. } => read && (verdict != Verdict::Park || *on_park),
+                Fallback::Static { status, .. } => read || !status.is_success(),
+                Fallback::Inform { .. } => true,
+            }
+    }
+}

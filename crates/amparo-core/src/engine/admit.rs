@@ -1,0 +1,214 @@
+//! *Admit*: go, not now, or stop.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::{Call, Scene};
+use crate::Moment;
+use crate::guards::Claim;
+use crate::table::Verdict;
+
+/// How often a call looks whether the same write, which another call is sending, has ended.
+const BUSY_POLL: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Admission {
+    Go(Permit),
+    /// Ask again at this moment.
+    NotBefore(Moment),
+    /// Ask again at this moment, or as soon as [`Call::has_slot`] is true.
+    AwaitSlot(Moment),
+    /// With the time after which a new call may fare better, where that is known.
+    Stop(Refusal, Option<Duration>),
+}
+
+/// Leave to send one request now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Permit {
+    /// The request is the route's `verify` probe, not the call's own.
+    pub probe: bool,
+}
+
+/// Why Amparo itself did not send a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    BreakerOpen,
+    BulkheadFull,
+    RateLimitReached,
+    BudgetSpent,
+    /// The write may have been applied already.
+    OutcomeUnknown,
+    /// Too many writes are in doubt to remember another.
+    DoubtLimitReached,
+    DeadlinePassed,
+}
+
+impl Refusal {
+    pub const ALL: [Refusal; 7] = [
+        Refusal::BreakerOpen,
+        Refusal::BulkheadFull,
+        Refusal::RateLimitReached,
+        Refusal::BudgetSpent,
+        Refusal::OutcomeUnknown,
+        Refusal::DoubtLimitReached,
+        Refusal::DeadlinePassed,
+    ];
+
+    /// Its cause, its verdict and the status of its problem document.
+    pub fn describe(self) -> (&'static str, Verdict, StatusCode) {
+        match self {
+            Refusal::BreakerOpen => ("breaker-open", Verdict::Retry, StatusCode::SERVICE_UNAVAILABLE),
+            Refusal::BulkheadFull => ("bulkhead-full", Verdict::Retry, StatusCode::SERVICE_UNAVAILABLE),
+            Refusal::RateLimitReached => ("rate-limit-reached", Verdict::Retry, StatusCode::TOO_MANY_REQUESTS),
+            Refusal::BudgetSpent => ("budget-spent", Verdict::Retry, StatusCode::SERVICE_UNAVAILABLE),
+            Refusal::OutcomeUnknown => ("outcome-unknown", Verdict::Verify, StatusCode::GATEWAY_TIMEOUT),
+            Refusal::DoubtLimitReached => ("doubt-limit-reached", Verdict::Park, StatusCode::SERVICE_UNAVAILABLE),
+            Refusal::DeadlinePassed => ("deadline-passed", Verdict::Retry, StatusCode::GATEWAY_TIMEOUT),
+        }
+    }
+}
+
+/// `Err` is the answer of the first gate that does not let the call through.
+type Gate = Result<(), Admission>;
+
+impl Call {
+    /// Asks whether the next attempt or probe may go. After `Go` the call holds a slot, and the driver
+    /// must come back with [`settle`](Call::settle), [`settle_probe`](Call::settle_probe) or [`leave`](Call::leave).
+    pub fn admit(&mut self, scene: &mut Scene) -> Admission {
+        if !std::mem::replace(&mut self.begun, true) {
+            scene.guards.count_call(scene.now);
+        }
+        let admission = match self.gates(scene) {
+            Ok(()) => self.go(scene),
+            // A probe is worth another try for as long as time remains.
+            Err(Admission::Stop(Refusal::BulkheadFull | Refusal::RateLimitReached, wait)) if self.verifying => {
+                self.held.rate_wait_since = None;
+                self.hold_until(scene.now + wait.unwrap_or(BUSY_POLL), Refusal::OutcomeUnknown, None)
+            }
+            Err(admission) => admission,
+        };
+        if matches!(admission, Admission::NotBefore(_) | Admission::Stop(..)) {
+            self.release_slot(scene.policy, scene.guards);
+        }
+        admission
+    }
+
+    /// Every gate is passed again after any wait, and nothing but a slot is taken until all are open.
+    /// That is why a breaker's half-open turn cannot leak to a call that is refused further on.
+    fn gates(&mut self, scene: &mut Scene) -> Gate {
+        self.claim_write(scene)?;
+        if scene.now >= self.deadline {
+            let queued = self.held.ticket.is_some();
+            return Err(Admission::Stop(if queued { Refusal::BulkheadFull } else { Refusal::DeadlinePassed }, None));
+        }
+        self.face_doubt(scene)?;
+        let Scene { policy, now, .. } = *scene;
+        // Neither stops a probe: it repeats nothing, and it may be all that stands between a caller and `unknown`.
+        if !self.verifying {
+            let stop = |refusal| move |until: Moment| Admission::Stop(refusal, Some(until.since(now)));
+            if let Some(operation) = &self.operation {
+                scene.guards.budgets.check(operation, &policy.budget, now).map_err(stop(Refusal::BudgetSpent))?;
+            }
+            scene
+                .guards
+                .lane(policy.lanes.breaker)
+                .breaker
+                .check(&policy.breaker, now)
+                .map_err(stop(Refusal::BreakerOpen))?;
+        }
+        self.keep_pace(scene)?;
+        self.take_slot(scene)
+    }
+
+    fn hold_until(&self, until: Moment, otherwise: Refusal, retry_after: Option<Duration>) -> Admission {
+        if until < self.deadline { Admission::NotBefore(until) } else { Admission::Stop(otherwise, retry_after) }
+    }
+
+    /// Takes over whatever an earlier call left unknown about the same write in the same operation.
+    fn claim_write(&mut self, scene: &mut Scene) -> Gate {
+        let Some(write) = self.write.filter(|_| self.held.claim.is_none()) else { return Ok(()) };
+        let key = self.key.map(|own| own.key).filter(|_| scene.policy.repeatable != Some(false));
+        match scene.guards.writes.claim(write, key, self.harmless, scene.policy.limits.doubts) {
+            Claim::Held(inherited) => {
+                self.held.claim = Some(inherited);
+                self.doubt = inherited.or(self.doubt.filter(|_| self.attempts > 0));
+                Ok(())
+            }
+            Claim::Full if self.harmless => Ok(()),
+            Claim::Full => Err(Admission::Stop(Refusal::DoubtLimitReached, None)),
+            Claim::Busy => {
+                self.raise_doubt(scene.now);
+                Err(match scene.policy.verify {
+                    Some(_) => self.hold_until(scene.now + BUSY_POLL, Refusal::OutcomeUnknown, None),
+                    None => Admission::Stop(Refusal::OutcomeUnknown, None),
+                })
+            }
+        }
+    }
+
+    /// The one gate that keeps a write from being applied twice.
+    fn face_doubt(&mut self, scene: &Scene) -> Gate {
+        let Some(doubt) = self.doubt else { return Ok(()) };
+        if !self.verifying && self.safe_to_repeat(scene.policy, scene.now) {
+            return Ok(());
+        }
+        let Some(verify) = &scene.policy.verify else { return Err(Admission::Stop(Refusal::OutcomeUnknown, None)) };
+        self.verifying = true;
+        let visible = doubt.since + verify.after;
+        if scene.now < visible { Err(self.hold_until(visible, Refusal::OutcomeUnknown, None)) } else { Ok(()) }
+    }
+
+    /// A provider's pause, then our own rate limit.
+    fn keep_pace(&mut self, scene: &mut Scene) -> Gate {
+        let Scene { policy, now, luck, .. } = *scene;
+        if let Some(until) = scene.guards.paused_until(scene.audience, now) {
+            // Held calls would otherwise all leave in the same instant.
+            let spread = policy.retry.base.min(self.deadline.since(until) / 2);
+            return Err(self.hold_until(
+                until + spread.mul_f64(luck),
+                Refusal::RateLimitReached,
+                Some(until.since(now)),
+            ));
+        }
+        let Some(limit) = &policy.rate_limit else { return Ok(()) };
+        scene.guards.lane(policy.lanes.rate).rate.check(limit, now).map_err(|turn| {
+            let retry_after = Some(turn.since(now));
+            if turn <= *self.held.rate_wait_since.get_or_insert(now) + limit.wait {
+                self.hold_until(turn, Refusal::RateLimitReached, retry_after)
+            } else {
+                Admission::Stop(Refusal::RateLimitReached, retry_after)
+            }
+        })
+    }
+
+    fn take_slot(&mut self, scene: &mut Scene) -> Gate {
+        let Scene { policy, now, .. } = *scene;
+        let bulkhead = &mut scene.guards.lane(policy.lanes.bulkhead).bulkhead;
+        if self.held.ticket.is_none() {
+            self.held.ticket = bulkhead.enter(&policy.bulkhead);
+            self.held.slot_deadline = self.deadline.min(now + policy.bulkhead.wait);
+        }
+        match &self.held.ticket {
+            Some(ticket) if bulkhead.has_slot(ticket, None) => Ok(()),
+            Some(_) if now < self.held.slot_deadline => Err(Admission::AwaitSlot(self.held.slot_deadline)),
+            _ => Err(Admission::Stop(Refusal::BulkheadFull, None)),
+        }
+    }
+
+    fn go(&mut self, scene: &mut Scene) -> Admission {
+        let Scene { policy, now, .. } = *scene;
+        if policy.rate_limit.is_some() {
+            scene.guards.lane(policy.lanes.rate).rate.take(now);
+        }
+        if self.verifying {
+            self.probes += 1;
+        } else {
+            self.attempts += 1;
+            self.held.pass = scene.guards.lane(policy.lanes.breaker).breaker.pass(&policy.breaker);
+        }
+        self.held.sending_since = Some(now);
+        self.held.rate_wait_since = None;
+        Admission::Go(Permit { probe: self.verifying })
+    }
+}

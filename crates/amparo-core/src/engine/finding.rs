@@ -1,0 +1,64 @@
+//! A judgement, reduced to what the engine acts on.
+
+use std::time::Duration;
+
+use crate::table::{Judgement, Transport, Verdict};
+
+/// What an attempt tells about its write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// This attempt did not apply it. That says nothing about earlier ones.
+    NotApplied,
+    Doubtful,
+    /// The answer is the write's own result, so it ends all doubt.
+    Known,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Finding {
+    pub verdict: Verdict,
+    pub effect: Effect,
+    pub hint: Option<Duration>,
+    pub pause: bool,
+    /// What the breaker hears: `None` for nothing.
+    pub failed: Option<bool>,
+    /// The attempt ran into the call's deadline.
+    pub out_of_time: bool,
+    /// The provider refused a token that can be replaced.
+    pub stale_token: bool,
+}
+
+impl Finding {
+    /// `transport` is how the attempt ended if it got no answer.
+    pub fn new(judgement: Judgement, transport: Option<Transport>) -> Finding {
+        let Judgement { row, hint } = judgement;
+        // What the transport knows outranks what a row claims: a request that went out unanswered is in doubt.
+        let effect = match (transport, row.then) {
+            (Some(transport), _) if transport.possibly_sent() => Effect::Doubtful,
+            (Some(_), _) | (None, Verdict::Retry | Verdict::Park | Verdict::Close) => Effect::NotApplied,
+            (None, Verdict::Verify | Verdict::Unclassified) => Effect::Doubtful,
+            (None, Verdict::Ok) => Effect::Known,
+        };
+        Finding {
+            verdict: row.then,
+            effect,
+            hint,
+            pause: row.pause,
+            failed: row.breaker.then_some(row.then.may_pass()),
+            out_of_time: false,
+            stale_token: false,
+        }
+    }
+}
+
+/// What a probe found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Probed {
+    /// The write is there, and the table gave this verdict on it.
+    Applied(Verdict),
+    Absent,
+    /// No clear answer yet; another probe may get one, after this wait at least.
+    Failed(Option<Duration>),
+    /// No clear answer, and waiting will not bring one.
+    Hopeless,
+}

@@ -1,0 +1,132 @@
+//! What one dependency's calls share: breakers, bulkheads, rate limits, pauses, the retry ratio, budgets and doubt.
+//!
+//! Guards hold state only. Their limits come with each call's policy, so a reload keeps the state.
+
+mod breaker;
+mod budgets;
+mod bulkhead;
+mod rate;
+mod recent;
+mod window;
+mod writes;
+
+use std::time::Duration;
+
+pub use breaker::BreakerState;
+pub(crate) use breaker::Pass;
+pub(crate) use bulkhead::Ticket;
+pub(crate) use writes::{Claim, Doubt, KeyUse, Parting};
+
+use crate::{Fingerprint, Moment, policy};
+
+const RATIO_WINDOW: Duration = Duration::from_secs(10);
+const KEEP_PAUSES: usize = 10_000;
+
+/// A breaker, a bulkhead and a rate limit. The default lane is the dependency's own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LaneId(usize);
+
+/// The lane from which a route takes each of its guards.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lanes {
+    pub breaker: LaneId,
+    pub bulkhead: LaneId,
+    pub rate: LaneId,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Lane {
+    /// The route that owns it.
+    route: Option<String>,
+    pub breaker: breaker::Breaker,
+    pub bulkhead: bulkhead::Bulkhead,
+    pub rate: rate::Rate,
+}
+
+/// A lane at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct LaneStatus {
+    pub breaker: BreakerState,
+    pub breaker_opens: u64,
+    pub in_flight: u32,
+    pub waiting: usize,
+}
+
+#[derive(Debug)]
+pub struct Guards {
+    lanes: Vec<Lane>,
+    /// Calls, with retries as the marked events.
+    ratio: window::Window,
+    pauses: recent::Recent<Moment, KEEP_PAUSES>,
+    /// No pause lasts past this, which spares a clean call the hashing of its credential.
+    pauses_end: Moment,
+    pub(crate) budgets: budgets::Budgets,
+    pub(crate) writes: writes::Writes,
+}
+
+impl Default for Guards {
+    fn default() -> Guards {
+        Guards {
+            lanes: vec![Lane::default()],
+            ratio: Default::default(),
+            pauses: Default::default(),
+            pauses_end: Moment::EPOCH,
+            budgets: Default::default(),
+            writes: Default::default(),
+        }
+    }
+}
+
+impl Guards {
+    /// The lane of the route with this name, which is made on first use.
+    pub fn lane_of(&mut self, route: &str) -> LaneId {
+        LaneId(self.lanes.iter().position(|lane| lane.route.as_deref() == Some(route)).unwrap_or_else(|| {
+            self.lanes.push(Lane { route: Some(route.into()), ..Lane::default() });
+            self.lanes.len() - 1
+        }))
+    }
+
+    pub fn status(&self, id: LaneId, now: Moment) -> LaneStatus {
+        let Lane { breaker, bulkhead, .. } = &self.lanes[id.0];
+        LaneStatus {
+            breaker: breaker.state(now),
+            breaker_opens: breaker.opens,
+            in_flight: bulkhead.in_flight(),
+            waiting: bulkhead.waiting(),
+        }
+    }
+
+    /// How many named writes are in doubt.
+    pub fn in_doubt(&self) -> usize {
+        self.writes.in_doubt()
+    }
+
+    pub(crate) fn lane(&mut self, id: LaneId) -> &mut Lane {
+        &mut self.lanes[id.0]
+    }
+
+    pub(crate) fn count_call(&mut self, now: Moment) {
+        self.ratio.add(false, RATIO_WINDOW, now);
+    }
+
+    /// Takes one retry from the dependency's allowance, if there is one left.
+    pub(crate) fn take_retry(&mut self, policy: &policy::Retry, now: Moment) -> bool {
+        let counts = self.ratio.counts(RATIO_WINDOW, now);
+        let floor = f64::from(policy.min_per_second) * RATIO_WINDOW.as_secs_f64();
+        let allowed = (counts.marked + 1) as f64 <= policy.ratio * counts.plain as f64 + floor;
+        if allowed {
+            self.ratio.add(true, RATIO_WINDOW, now);
+        }
+        allowed
+    }
+
+    pub(crate) fn pause(&mut self, audience: Fingerprint, until: Moment) {
+        let until = self.pauses.get(&audience).map_or(until, |old| until.max(*old));
+        self.pauses.insert(audience, until);
+        self.pauses_end = self.pauses_end.max(until);
+    }
+
+    pub(crate) fn paused_until(&self, audience: impl FnOnce() -> Fingerprint, now: Moment) -> Option<Moment> {
+        (now < self.pauses_end).then(|| self.pauses.get(&audience()).copied()).flatten().filter(|until| now < *until)
+    }
+}

@@ -1,0 +1,29 @@
+//! Every decision Amparo makes, with no I/O, no clock and no global randomness.
+//!
+//! A driver (the gateway, or a simulation) takes a [`Call`](engine::Call) through two steps:
+//! [`admit`](engine::Call::admit) says go, not now or stop; the driver sends the attempt and has the
+//! [`Table`](table::Table) judge what came back; [`settle`](engine::Call::settle) says done, again,
+//! verify first or give up. Time comes in as a [`Moment`] and randomness as `luck`, a number in `[0, 1)`.
+//!
+//! This crate serves the other Amparo crates and changes with them. Programs should use `amparo-client`.
+
+pub mod audit;
+pub mod content;
+pub mod ending;
+pub mod engine;
+mod fingerprint;
+pub mod guards;
+mod moment;
+pub mod parts;
+pub mod policy;
+mod request;
+pub mod route;
+pub mod secrets;
+pub mod table;
+pub mod template;
+pub mod units;
+pub mod verify;
+
+pub use fingerprint::Fingerprint;
+pub use moment::Moment;
+pub use request::Request;

@@ -1,0 +1,186 @@
+//! The settings that govern a call. Each `Default` is the documented default.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, Method, StatusCode};
+
+use crate::guards::Lanes;
+use crate::parts::Parts;
+use crate::secrets::Secret;
+use crate::table::When;
+use crate::verify::Verify;
+
+/// Every policy key, resolved for one route.
+#[derive(Clone)]
+pub struct Policy {
+    pub timeouts: Timeouts,
+    pub retry: Retry,
+    pub unclassified: Unclassified,
+    pub budget: Budget,
+    pub breaker: Breaker,
+    pub bulkhead: Bulkhead,
+    pub rate_limit: Option<RateLimit>,
+    pub limits: Limits,
+    /// Whose breaker, bulkhead and rate limit this route uses.
+    pub lanes: Lanes,
+    pub fallback: Vec<Fallback>,
+    pub read: Option<bool>,
+    pub repeatable: Option<bool>,
+    pub idempotency: Option<Idempotency>,
+    pub expect: Option<When>,
+    pub verify: Option<Verify>,
+    pub parts: Option<Parts>,
+    pub stream: bool,
+    pub trace: bool,
+    pub headers: HeaderMap,
+    pub ignore_headers: Vec<HeaderName>,
+    pub secrets: Vec<Secret>,
+}
+
+impl Policy {
+    /// Whether a request with this method changes nothing at the provider.
+    pub fn is_read(&self, method: &Method) -> bool {
+        self.read.unwrap_or_else(|| method.is_safe())
+    }
+
+    /// Whether a request with this method may be sent twice with no key to protect it.
+    pub fn is_repeatable(&self, method: &Method) -> bool {
+        self.repeatable.unwrap_or_else(|| self.is_read(method) || matches!(*method, Method::PUT | Method::DELETE))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    /// DNS, TCP and TLS.
+    pub connect: Duration,
+    /// One attempt, until it can be classified.
+    pub response: Duration,
+    /// The whole call.
+    pub total: Duration,
+    /// Silence in the middle of a body.
+    pub idle: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retry {
+    /// The first attempt included.
+    pub attempts: u32,
+    pub base: Duration,
+    pub cap: Duration,
+    pub ratio: f64,
+    pub min_per_second: u32,
+    pub max_pause: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Unclassified {
+    pub retries: u32,
+    pub wait: Duration,
+}
+
+/// What one business operation may spend on failures, over all its calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub attempts: u32,
+    pub time: Duration,
+    pub renew_after: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Breaker {
+    pub enabled: bool,
+    pub failure_rate: f64,
+    pub min_calls: u32,
+    pub window: Duration,
+    pub open_for: Duration,
+    pub probes: u32,
+    pub slow: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Bulkhead {
+    pub concurrency: u32,
+    pub waiting: u32,
+    pub wait: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RateLimit {
+    pub calls: u32,
+    pub per: Duration,
+    /// How long a call may be held for its turn before it is refused.
+    pub wait: Duration,
+}
+
+impl RateLimit {
+    pub const DEFAULT_WAIT: Duration = Duration::from_millis(250);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub request_body: usize,
+    pub inspect: usize,
+    /// Writes that a dependency can hold in flight or in doubt under an operation's name.
+    pub doubts: usize,
+}
+
+/// The provider's promise to apply a request once per key.
+#[derive(Clone, Debug)]
+pub struct Idempotency {
+    pub header: HeaderName,
+    pub lifetime: Duration,
+    /// The response header by which the provider says "this is the stored result of that key".
+    pub replayed: Option<HeaderName>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Fallback {
+    Stale { max_age: Duration, on_park: bool, force: bool },
+    Static { status: StatusCode, headers: HeaderMap, body: Bytes },
+    Inform { message: String },
+}
+
+impl Default for Policy {
+    fn default() -> Policy {
+        let (ms, secs) = (Duration::from_millis, Duration::from_secs);
+        Policy {
+            timeouts: Timeouts { connect: secs(2), response: secs(5), total: secs(20), idle: secs(30) },
+            retry: Retry {
+                attempts: 3,
+                base: ms(200),
+                cap: secs(5),
+                ratio: 0.2,
+                min_per_second: 10,
+                max_pause: secs(60),
+            },
+            unclassified: Unclassified { retries: 1, wait: secs(1) },
+            budget: Budget { attempts: 10, time: secs(24 * 3600), renew_after: secs(300) },
+            breaker: Breaker {
+                enabled: true,
+                failure_rate: 0.5,
+                min_calls: 10,
+                window: secs(30),
+                open_for: secs(10),
+                probes: 1,
+                slow: None,
+            },
+            bulkhead: Bulkhead { concurrency: 64, waiting: 64, wait: ms(250) },
+            rate_limit: None,
+            limits: Limits { request_body: 10 << 20, inspect: 1 << 20, doubts: 100_000 },
+            lanes: Lanes::default(),
+            fallback: Vec::new(),
+            read: None,
+            repeatable: None,
+            idempotency: None,
+            expect: None,
+            verify: None,
+            parts: None,
+            stream: false,
+            trace: true,
+            headers: HeaderMap::new(),
+            ignore_headers: Vec::new(),
+            secrets: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The rows that every table ends with.
+
+use http::header::RETRY_AFTER;
+
+use super::{Condition, Origin, Row, Test, Transport, Verdict, When};
+use crate::content::json::JsonPath;
+
+fn status(codes: &[u16]) -> Condition {
+    Condition::Status(codes.iter().map(|code| *code..=*code).collect())
+}
+
+fn class(hundreds: u16) -> Condition {
+    Condition::Status(vec![hundreds * 100..=hundreds * 100 + 99])
+}
+
+fn row<const N: usize>(name: &str, then: Verdict, alternatives: [Vec<Condition>; N]) -> Row {
+    Row::new(name, alternatives.map(When::new).into(), then, Origin::BuiltIn)
+}
+
+fn transport(kind: Transport, then: Verdict) -> Row {
+    row(kind.name(), then, [vec![Condition::Transport(vec![kind])]])
+}
+
+fn asking(action: &str, row: Row) -> Row {
+    Row { action: Some(action.into()), ..row }
+}
+
+pub(super) fn rows() -> Vec<Row> {
+    use Verdict::{Close, Ok, Park, Retry, Verify};
+    let on = |name, then, codes| row(name, then, [vec![status(codes)]]);
+    // RFC 6749 section 5.2: a token server refuses a client with a 400 and one of these codes.
+    let codes = ["invalid_client", "invalid_grant", "invalid_scope", "unauthorized_client", "unsupported_grant_type"];
+    let error = JsonPath::parse("$.error").expect("a valid JSONPath");
+    let client_refused = vec![Condition::ForToken, Condition::Json(error, Test::AnyOf(codes.map(String::from).into()))];
+    vec![
+        // First, so that a clean call tests one row; no other built-in row matches a 2xx or a 3xx.
+        row("ok", Ok, [vec![class(2), Condition::Expected], vec![class(3)]]),
+        transport(Transport::DnsFailure, Retry),
+        transport(Transport::ConnectFailure, Retry),
+        transport(Transport::ConnectTimeout, Retry),
+        row(
+            "not-processed",
+            Retry,
+            [vec![Condition::Transport(vec![Transport::NotProcessed])], vec![status(&[408, 421, 425])]],
+        ),
+        Row { pause: true, breaker: false, ..on("rate-limited", Retry, &[429]) },
+        row("overloaded", Retry, [vec![status(&[503]), Condition::Header(RETRY_AFTER, Test::Exists(true))]]),
+        row("key-in-use", Verify, [vec![status(&[409]), Condition::Keyed]]),
+        transport(Transport::ResponseTimeout, Verify),
+        transport(Transport::ConnectionLost, Verify),
+        transport(Transport::InvalidResponse, Verify),
+        on("unavailable", Verify, &[502, 503, 504]),
+        asking(
+            "Check the credential that is sent to this provider, and renew it if it has expired.",
+            row("credential-rejected", Park, [vec![status(&[401, 407])], client_refused]),
+        ),
+        asking("Settle the account with this provider.", on("payment-required", Park, &[402])),
+        asking("Grant the credential the permission that this request needs.", on("forbidden", Park, &[403])),
+        asking(
+            "Send the precondition header that the provider asks for, such as If-Match.",
+            on("precondition-required", Park, &[428]),
+        ),
+        asking(
+            "Sign this machine in to its network, which is intercepting requests.",
+            on("network-authentication", Park, &[511]),
+        ),
+        asking(
+            "Check the provider's certificate, and this dependency's `tls.ca`, `tls.cert` and `tls.key`.",
+            transport(Transport::TlsCertificate, Park),
+        ),
+        on("malformed", Close, &[400, 422]),
+        on("not-found", Close, &[404, 410]),
+        row("rejected", Close, [vec![class(4)]]),
+    ]
+}

@@ -1,0 +1,97 @@
+//! What is known about an attempt, before anyone judges it.
+
+use http::{HeaderMap, Method, StatusCode};
+use serde_json::Value;
+use url::Url;
+
+use super::When;
+use crate::Request;
+use crate::content::Document;
+use crate::route::Route;
+
+/// How an attempt ended without an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    DnsFailure,
+    ConnectFailure,
+    ConnectTimeout,
+    /// An HTTP/2 provider refused the stream, or left it out of a GOAWAY.
+    NotProcessed,
+    TlsCertificate,
+    ResponseTimeout,
+    ConnectionLost,
+    /// What came back was not HTTP.
+    InvalidResponse,
+}
+
+impl Transport {
+    pub const ALL: [Transport; 8] = [
+        Transport::DnsFailure,
+        Transport::ConnectFailure,
+        Transport::ConnectTimeout,
+        Transport::NotProcessed,
+        Transport::TlsCertificate,
+        Transport::ResponseTimeout,
+        Transport::ConnectionLost,
+        Transport::InvalidResponse,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Transport::DnsFailure => "dns-failure",
+            Transport::ConnectFailure => "connect-failure",
+            Transport::ConnectTimeout => "connect-timeout",
+            Transport::NotProcessed => "not-processed",
+            Transport::TlsCertificate => "tls-certificate",
+            Transport::ResponseTimeout => "response-timeout",
+            Transport::ConnectionLost => "connection-lost",
+            Transport::InvalidResponse => "invalid-response",
+        }
+    }
+
+    /// Whether the provider may have received the request.
+    pub fn possibly_sent(self) -> bool {
+        matches!(self, Transport::ResponseTimeout | Transport::ConnectionLost | Transport::InvalidResponse)
+    }
+
+    pub fn is_timeout(self) -> bool {
+        matches!(self, Transport::ConnectTimeout | Transport::ResponseTimeout)
+    }
+}
+
+/// What conditions are tested against. A condition on something that is `None` does not match.
+#[derive(Clone, Copy, Default)]
+pub struct Facts<'a, 'text> {
+    pub method: Option<&'a Method>,
+    pub route: Option<&'a Route>,
+    /// An idempotency key protects the request.
+    pub keyed: bool,
+    /// The request went to the token server.
+    pub for_token: bool,
+    /// What a relative problem type resolves against: the dependency's URL, then the request's target.
+    pub url: Option<(&'a Url, &'a str)>,
+    /// What a 2xx must show to be `ok`.
+    pub expect: Option<&'a When>,
+    pub transport: Option<Transport>,
+    pub status: Option<StatusCode>,
+    pub headers: Option<&'a HeaderMap>,
+    pub query: Option<&'a str>,
+    pub body: Option<&'a Document<'text>>,
+    /// The one part of the answer that is being judged.
+    pub part: Option<&'a Value>,
+}
+
+impl<'a, 'text> Facts<'a, 'text> {
+    /// Facts for conditions on the request itself.
+    pub fn of_request(request: &'a Request) -> Self {
+        Facts { headers: Some(&request.headers), query: Some(request.query()), ..Facts::default() }
+    }
+
+    pub fn answered(self, status: StatusCode, headers: &'a HeaderMap, body: Option<&'a Document<'text>>) -> Self {
+        Facts { status: Some(status), headers: Some(headers), body, ..self }
+    }
+
+    pub fn unanswered(self, transport: Transport) -> Self {
+        Facts { transport: Some(transport), ..self }
+    }
+}
