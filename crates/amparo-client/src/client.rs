@@ -1,0 +1,98 @@
+//! The entry point: all dependencies, behind one handle that can be reloaded.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use prometheus_client::registry::Registry;
+use tokio_util::task::TaskTracker;
+
+use crate::dependency::Dependency;
+use crate::metrics::Metrics;
+use crate::stale::StaleCache;
+use crate::{Body, Config, DependencyStatus, Problem, call};
+
+/// What outlives every reload.
+pub(crate) struct Shared {
+    pub metrics: Arc<Metrics>,
+    pub stale: StaleCache,
+    /// Writes whose callers have hung up.
+    pub orphans: TaskTracker,
+}
+
+/// Makes calls to the dependencies of a [`Config`]. It must be used inside a tokio runtime.
+pub struct Client {
+    dependencies: ArcSwap<BTreeMap<String, Arc<Dependency>>>,
+    shared: Arc<Shared>,
+}
+
+impl Client {
+    pub fn new(config: Config) -> Client {
+        let shared =
+            Shared { metrics: Arc::new(Metrics::new()), stale: StaleCache::new(), orphans: TaskTracker::new() };
+        // A closed tracker still takes tasks; closing it only lets `wait` end.
+        shared.orphans.close();
+        let client = Client { dependencies: ArcSwap::default(), shared: Arc::new(shared) };
+        client.reload(config);
+        client
+    }
+
+    /// New calls follow `config`, and those in flight finish as they began. Dependencies that remain
+    /// keep their breakers, budgets, doubts and stale copies.
+    pub fn reload(&self, config: Config) {
+        let old = self.dependencies.load();
+        self.shared.stale.resize(config.server.stale_cache);
+        let renewed = config.dependencies.into_iter().map(|config| {
+            let old = old.get(&config.name).map(Arc::as_ref);
+            (config.name.clone(), Arc::new(Dependency::new(config, old, &self.shared)))
+        });
+        self.dependencies.store(Arc::new(renewed.collect()));
+    }
+
+    /// Makes one call. `target` is the path and query below the dependency's URL; the request's own URI is not used.
+    ///
+    /// It always ends in a response, whose `Amparo-Outcome` header says what kind. Dropping the future
+    /// is hanging up: a write that is in flight runs to its end, and nothing more is sent.
+    pub fn call<B>(
+        &self,
+        dependency: &str,
+        target: String,
+        request: Request<B>,
+    ) -> impl Future<Output = Response<Body>> + Send + use<B>
+    where
+        B: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
+        B::Error: Send,
+    {
+        let found = self.dependencies.load().get(dependency).cloned().ok_or_else(|| {
+            let shown: String = dependency.chars().take(64).collect();
+            let detail = format!("No dependency is named \"{shown}\". A call's path is /<dependency>/<path>.");
+            Problem::new("unknown-dependency", StatusCode::NOT_FOUND, detail)
+        });
+        async move {
+            match found {
+                Ok(dependency) => call::make(dependency, target, request).await,
+                Err(problem) => problem.refuse(),
+            }
+        }
+    }
+
+    /// Waits for the writes whose callers have hung up.
+    pub async fn finish_writes(&self) {
+        self.shared.orphans.wait().await;
+    }
+
+    /// Every dependency's state now, by name.
+    pub fn status(&self) -> Vec<DependencyStatus> {
+        self.dependencies.load().values().map(|dependency| dependency.status()).collect()
+    }
+
+    /// The metrics in the OpenMetrics text format.
+    pub fn metrics(&self) -> String {
+        let (mut registry, mut text) = (Registry::with_prefix("amparo"), String::new());
+        self.shared.metrics.register(&mut registry, &self.status());
+        prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string cannot fail");
+        text
+    }
+}

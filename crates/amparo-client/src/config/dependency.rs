@@ -1,0 +1,79 @@
+//! Reading one `[dependencies.NAME]`.
+
+use std::net::SocketAddr;
+
+use amparo_core::audit::{Remark, audit};
+use amparo_core::policy::Policy;
+use amparo_core::table::Origin;
+use url::Url;
+
+use super::node::{Node, Result};
+use super::routes::{OwnGuards, Routes};
+use super::server::Listeners;
+use super::{Rules, endpoint, policy, preset, routes, rows};
+use crate::oauth2::Credentials;
+use crate::transport::Endpoint;
+
+/// One third-party API.
+#[derive(Clone)]
+pub struct DependencyConfig {
+    pub name: String,
+    /// The URL as the file has it, with any `${...}` left in, so it is safe to show.
+    pub shown_url: String,
+    /// Its own port, on which paths have no prefix.
+    pub listen: Option<SocketAddr>,
+    pub preset: Option<String>,
+    pub rules: Rules,
+    /// One for each route that the user wrote.
+    pub(crate) own_guards: Vec<OwnGuards>,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) oauth2: Option<Credentials>,
+}
+
+impl DependencyConfig {
+    pub fn url(&self) -> &Url {
+        &self.endpoint.url
+    }
+
+    /// What is allowed here, yet likely to hurt.
+    pub fn audit(&self) -> Vec<Remark> {
+        let routes = &self.rules.routes;
+        audit(&routes[..self.own_guards.len()], &routes[routes.len() - 1], &self.rules.table)
+    }
+}
+
+pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) -> Result<DependencyConfig> {
+    let name = node.parsed_key(rows::name)?;
+    node.fields(|fields| {
+        let (endpoint, oauth2) = endpoint::read(fields)?;
+        let listen = fields.get("listen", |node| listeners.for_callers(node))?;
+        let preset = fields.take("preset");
+        let mut rules =
+            preset.map_or_else(|| Ok(Rules::plain(defaults.clone())), |node| preset::load(&node, defaults))?;
+        // What the user wrote is nearer than anything in a preset, its routes included.
+        let unread = fields.clone();
+        for route in &mut rules.routes {
+            *fields = unread.clone();
+            policy::overlay(fields, &mut route.policy)?;
+        }
+        let inherited = &rules.routes[rules.routes.len() - 1].policy;
+        let Routes { routes, own_guards } = routes::read(fields, inherited, &rules.routes)?;
+        rules.routes.splice(0..0, routes);
+        rules.overlay(fields, Origin::Own)?;
+        if let Some(node) = fields.peek("oauth2")
+            && rules.routes.iter().any(|route| route.policy.headers.contains_key(http::header::AUTHORIZATION))
+        {
+            return Err(node.flaw("`oauth2` and `headers` both set Authorization").help("remove one"));
+        }
+        Ok(DependencyConfig {
+            name,
+            shown_url: fields.peek("url").map_or("", |node| node.written().trim()).into(),
+            listen,
+            preset: preset.map(|node| node.written().trim().into()),
+            rules,
+            own_guards,
+            endpoint,
+            oauth2,
+        })
+    })
+}

@@ -1,0 +1,103 @@
+//! Loading `amparo.toml`.
+
+mod conditions;
+mod dependency;
+mod endpoint;
+mod error;
+mod fallback;
+mod files;
+mod node;
+mod policy;
+mod preset;
+mod repeats;
+mod routes;
+mod rows;
+mod server;
+
+use std::path::Path;
+
+use amparo_core::policy::Policy;
+
+pub use dependency::DependencyConfig;
+pub use error::ConfigError;
+pub use files::Files;
+use node::{Context, Node, read_document};
+pub use preset::{Rules, preset_names};
+pub use server::ServerConfig;
+
+/// A whole, valid configuration. It has no `Debug`, as it holds credentials.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    pub server: ServerConfig,
+    pub dependencies: Vec<DependencyConfig>,
+}
+
+impl Config {
+    pub fn load(path: impl AsRef<Path>) -> Result<Config, ConfigError> {
+        let files = Files::default();
+        Config::parse(&Config::read_text(path.as_ref(), &files)?, path.as_ref(), &files)
+    }
+
+    /// The text of the file at `path`, which is noted in `files`.
+    pub fn read_text(path: &Path, files: &Files) -> Result<String, ConfigError> {
+        files.read(path).map_err(|error| {
+            let help = match error.kind() {
+                std::io::ErrorKind::NotFound => Some("write one with `amparo init`, or name another with -c"),
+                std::io::ErrorKind::InvalidData => Some("save the file as UTF-8"),
+                _ => None,
+            };
+            ConfigError::of_file(&path.display().to_string(), format!("cannot read it: {error}"), help)
+        })
+    }
+
+    /// Reads `text` as if it were the file at `path`. Every file that it refers to is noted in `files`.
+    pub fn parse(text: &str, path: &Path, files: &Files) -> Result<Config, ConfigError> {
+        let config = document(text, path, files, read)?;
+        if config.dependencies.is_empty() {
+            let help = "add `[dependencies.NAME]` with a `url`";
+            return Err(ConfigError::of_file(&path.display().to_string(), "it names no dependency".into(), Some(help)));
+        }
+        Ok(config)
+    }
+}
+
+impl ServerConfig {
+    /// Reads `[server]` alone, which takes none of the providers' credentials.
+    pub fn load(path: &Path) -> Result<ServerConfig, ConfigError> {
+        let files = Files::default();
+        document(&Config::read_text(path, &files)?, path, &files, |root| {
+            Ok(server::read(root.entries()?.into_iter().find(|entry| entry.key == "server"))?.0)
+        })
+    }
+}
+
+fn document<T>(
+    text: &str,
+    path: &Path,
+    files: &Files,
+    read: impl FnOnce(Node) -> node::Result<T>,
+) -> Result<T, ConfigError> {
+    let context = Context { folder: path.parent().unwrap_or(Path::new("")), files };
+    read_document(&path.display().to_string(), text, &context, read)
+}
+
+fn read(root: Node) -> node::Result<Config> {
+    let (server, defaults, dependencies) =
+        root.fields(|f| Ok((f.take("server"), f.take("defaults"), f.take("dependencies"))))?;
+    let (server, mut listeners) = server::read(server)?;
+    let mut policy = Policy::default();
+    if let Some(defaults) = defaults {
+        defaults.fields(|fields| {
+            if let Some(fact) = ["read", "repeatable", "idempotency"].into_iter().find_map(|key| fields.peek(key)) {
+                let message = format!("`{}` is a fact about one provider, so it cannot stand in [defaults]", fact.key);
+                return Err(fact.flaw(message).help("move it to a dependency or a route"));
+            }
+            policy::overlay(fields, &mut policy)
+        })?;
+    }
+    let entries = dependencies.as_ref().map(Node::entries).transpose()?.unwrap_or_default();
+    let dependencies =
+        entries.iter().map(|node| dependency::read(node, &policy, &mut listeners)).collect::<node::Result<_>>()?;
+    Ok(Config { server, dependencies })
+}

@@ -1,0 +1,191 @@
+//! Reading policy keys. Each level lays its keys over the level above, field by field.
+
+use amparo_core::policy::{Idempotency, Policy, RateLimit};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::conditions::{Subject, when};
+use super::node::{Fields, Node, Result, header_name};
+use super::{fallback, repeats};
+use crate::headers;
+
+const MANY: u32 = 1_000_000;
+
+pub(super) fn overlay(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
+    time(fields, policy)?;
+    guards(fields, policy)?;
+    group(fields, "limits", |f| {
+        f.set("request_body", &mut policy.limits.request_body, Node::size)?;
+        f.set("inspect", &mut policy.limits.inspect, Node::size)?;
+        f.set("doubts", &mut policy.limits.doubts, |n| Ok(n.integer(1, 10 * MANY)? as usize))
+    })?;
+    fields.set(
+        "fallback",
+        &mut policy.fallback,
+        |n| if n.is_false() { Ok(Vec::new()) } else { n.list(fallback::read) },
+    )?;
+    fields.set("read", &mut policy.read, |n| n.boolean().map(Some))?;
+    fields.set("repeatable", &mut policy.repeatable, |n| n.boolean().map(Some))?;
+    optional(fields, "idempotency", &mut policy.idempotency, idempotency)?;
+    optional(fields, "expect", &mut policy.expect, |n, _| when(n, Subject::Answer))?;
+    optional(fields, "verify", &mut policy.verify, repeats::verify)?;
+    optional(fields, "parts", &mut policy.parts, repeats::parts)?;
+    fields.set("stream", &mut policy.stream, Node::boolean)?;
+    fields.set("trace", &mut policy.trace, Node::boolean)?;
+    policy.headers.extend(fields.get("headers", header_map)?.unwrap_or_default());
+    fields.set("ignore_headers", &mut policy.ignore_headers, |n| n.list(|item| item.header_name()))?;
+    fields.set("secrets", &mut policy.secrets, |n| n.list(repeats::secret))?;
+    contradictions(fields, policy)
+}
+
+fn group(fields: &mut Fields, key: &'static str, read: impl FnOnce(&mut Fields) -> Result<()>) -> Result<()> {
+    fields.get(key, |node| node.fields(read)).map(drop)
+}
+
+/// A setting that `false` switches off.
+fn optional<T>(
+    fields: &mut Fields,
+    key: &'static str,
+    slot: &mut Option<T>,
+    read: impl FnOnce(&Node, Option<T>) -> Result<T>,
+) -> Result<()> {
+    if let Some(node) = fields.take(key) {
+        *slot = if node.is_false() { None } else { Some(read(&node, slot.take())?) };
+    }
+    Ok(())
+}
+
+fn time(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
+    let Policy { timeouts, retry, unclassified, budget, .. } = policy;
+    group(fields, "timeouts", |f| {
+        f.set("connect", &mut timeouts.connect, Node::positive_duration)?;
+        f.set("response", &mut timeouts.response, Node::positive_duration)?;
+        f.set("total", &mut timeouts.total, Node::positive_duration)?;
+        f.set("idle", &mut timeouts.idle, Node::positive_duration)
+    })?;
+    group(fields, "retry", |f| {
+        f.set("attempts", &mut retry.attempts, |n| {
+            n.integer(1, 10_000).map_err(|flaw| flaw.help("the first attempt counts: 1 means no retries"))
+        })?;
+        f.set("base", &mut retry.base, Node::duration)?;
+        f.set("cap", &mut retry.cap, Node::duration)?;
+        f.set("ratio", &mut retry.ratio, |n| {
+            n.number("a number from 0 to 1000, such as 0.2", |ratio| (0.0..=1000.0).contains(&ratio))
+        })?;
+        f.set("min_per_second", &mut retry.min_per_second, |n| n.integer(0, 1000 * MANY))?;
+        f.set("max_pause", &mut retry.max_pause, Node::duration)
+    })?;
+    group(fields, "unclassified", |f| {
+        f.set("retries", &mut unclassified.retries, |n| n.integer(0, 2))?;
+        f.set("wait", &mut unclassified.wait, Node::duration)
+    })?;
+    group(fields, "budget", |f| {
+        f.set("attempts", &mut budget.attempts, |n| n.integer(1, MANY))?;
+        f.set("time", &mut budget.time, Node::positive_duration)?;
+        f.set("renew_after", &mut budget.renew_after, Node::positive_duration)
+    })
+}
+
+fn guards(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
+    let Policy { breaker, bulkhead, rate_limit, .. } = policy;
+    match fields.take("breaker") {
+        Some(node) if node.is_table() => node.fields(|f| {
+            breaker.enabled = true;
+            f.set("failure_rate", &mut breaker.failure_rate, |n| {
+                n.number("above 0 and at most 1, such as 0.5", |rate| rate > 0.0 && rate <= 1.0)
+            })?;
+            f.set("min_calls", &mut breaker.min_calls, |n| n.integer(1, 1000 * MANY))?;
+            f.set("window", &mut breaker.window, Node::positive_duration)?;
+            f.set("open_for", &mut breaker.open_for, Node::positive_duration)?;
+            f.set("probes", &mut breaker.probes, |n| n.integer(1, MANY))?;
+            optional(f, "slow", &mut breaker.slow, |n, _| n.positive_duration())
+        })?,
+        Some(node) => breaker.enabled = node.boolean().map_err(|_| node.expected("a table, or false"))?,
+        None => {}
+    }
+    group(fields, "bulkhead", |f| {
+        f.set("concurrency", &mut bulkhead.concurrency, |n| n.integer(1, MANY))?;
+        f.set("waiting", &mut bulkhead.waiting, |n| n.integer(0, MANY))?;
+        f.set("wait", &mut bulkhead.wait, Node::duration)
+    })?;
+    optional(fields, "rate_limit", rate_limit, |node, old| {
+        node.fields(|f| {
+            Ok(RateLimit {
+                calls: f.need("calls", old.map(|old| old.calls), "20", |n| n.integer(1, MANY))?,
+                per: f.need("per", old.map(|old| old.per), "\"1s\"", Node::positive_duration)?,
+                wait: f.get("wait", Node::duration)?.or(old.map(|old| old.wait)).unwrap_or(RateLimit::DEFAULT_WAIT),
+            })
+        })
+    })
+}
+
+fn idempotency(node: &Node, old: Option<Idempotency>) -> Result<Idempotency> {
+    let old = old.as_ref();
+    node.fields(|f| {
+        Ok(Idempotency {
+            header: f
+                .need("header", old.map(|old| old.header.clone()), "\"Idempotency-Key\"", |n| n.parsed(settable))?,
+            lifetime: f.need("lifetime", old.map(|old| old.lifetime), "\"24h\"", Node::positive_duration)?,
+            replayed: f.get("replayed", Node::header_name)?.or(old.and_then(|old| old.replayed.clone())),
+        })
+    })
+}
+
+/// The name of a header that a configuration may set.
+pub(super) fn settable(text: &str) -> std::result::Result<HeaderName, String> {
+    let name = header_name(text)?;
+    if headers::is_ours(&name) || name == http::header::CONTENT_LENGTH {
+        return Err(format!("Amparo manages the header `{name}`, so it cannot be set here"));
+    }
+    Ok(name)
+}
+
+/// Never quotes the value.
+pub(super) fn header_value(node: &Node) -> Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(node.scalar()?.trim())
+        .map_err(|_| node.flaw(format!("the value of `{}` holds a line break or a control character", node.key)))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub(super) fn header_map(node: &Node) -> Result<HeaderMap> {
+    let mut map = HeaderMap::new();
+    for entry in node.entries()? {
+        if map
+            .try_insert(entry.parsed_key(settable)?, header_value(&entry)?)
+            .map_err(|_| node.flaw("too many headers"))?
+            .is_some()
+        {
+            return Err(entry.flaw(format!("the header `{}` is set twice; names ignore letter case", entry.key)));
+        }
+    }
+    Ok(map)
+}
+
+/// Keys that cannot both hold, where this level set at least one of them.
+fn contradictions(fields: &Fields, policy: &Policy) -> Result<()> {
+    let verify_here = policy.verify.is_some() && fields.peek("verify").is_some();
+    let clashes = [
+        (
+            "verify",
+            "read",
+            verify_here && policy.read == Some(true),
+            "a read changes nothing, so there is nothing to verify",
+        ),
+        (
+            "verify",
+            "repeatable",
+            verify_here && policy.repeatable == Some(true),
+            "a repeatable request is repeated, never verified",
+        ),
+        ("parts", "verify", policy.parts.is_some() && policy.verify.is_some(), "one probe cannot speak for each part"),
+        ("parts", "stream", policy.parts.is_some() && policy.stream, "parts are merged before the answer starts"),
+    ];
+    for (one, other, clash, why) in clashes {
+        if clash && let Some(node) = fields.peek(one).or_else(|| fields.peek(other)) {
+            return Err(node
+                .flaw(format!("`{one}` contradicts `{other}`: {why}"))
+                .help("remove one, or set it to false here"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! What the table makes of a response that was saved, with no call behind it.
+
+use amparo_core::table::{Facts, Judgement, Verdict};
+use amparo_core::{Request, route};
+use bytes::Bytes;
+use http::{Method, Response};
+use serde::Serialize;
+use url::Url;
+
+use crate::clock;
+use crate::config::Rules;
+use crate::transport::{Answer, Shape};
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    pub cause: String,
+    /// As it would be reported for a request that no key protects.
+    pub verdict: Verdict,
+    /// The wait that the response or its row asks for.
+    pub wait_ms: Option<u64>,
+    /// Where the row comes from: `own`, `preset` or `built-in`.
+    pub origin: &'static str,
+    pub route: String,
+    pub action: Option<String>,
+    pub error_key: Option<String>,
+    /// The parts that are not ok. The first of them gives `cause` and `verdict`.
+    pub parts: Vec<PartExplanation>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct PartExplanation {
+    /// From 0.
+    pub position: usize,
+    pub cause: String,
+    pub verdict: Verdict,
+}
+
+impl Rules {
+    /// Judges `response` as the answer to this request. Without a `target`, the `parts` of any route that fit it apply.
+    pub fn explain(
+        &self,
+        url: Option<&Url>,
+        method: Method,
+        target: Option<&str>,
+        data: Bytes,
+        response: Response<Bytes>,
+    ) -> Explanation {
+        let request = Request { method, target: target.unwrap_or("/").into(), body: data, ..Request::default() };
+        let route = &self.routes[route::select(&self.routes, &request)];
+        let (policy, now, (head, body)) = (&route.policy, clock::now(), response.into_parts());
+        let shape = Shape::of(head.status, &head.headers, policy);
+        let answer = Answer { status: head.status, headers: head.headers, body, rest: None, shape };
+        let text = answer.text(policy.limits.inspect);
+        let body = text.as_deref().map(|text| answer.document(text));
+        let facts = Facts {
+            method: Some(&request.method),
+            route: Some(route),
+            url: url.map(|url| (url, request.target.as_str())),
+            expect: policy.expect.as_ref(),
+            ..Facts::default()
+        };
+        let facts = facts.answered(answer.status, &answer.headers, body.as_ref());
+        let mut judgement = self.table.judge(&facts, now);
+        let mut failures = Vec::new();
+        if judgement.row.then == Verdict::Ok {
+            let others = self.routes.iter().filter(|_| target.is_none());
+            let mut described = [route].into_iter().chain(others).filter_map(|route| route.policy.parts.as_ref());
+            match described.find_map(|parts| parts.failures(&facts, &self.table, now)) {
+                Some(found) => failures = found,
+                None if policy.parts.is_some() => judgement = self.table.unclassified(&facts, now),
+                None => {}
+            }
+        }
+        let Judgement { row, hint } = failures.first().map_or(judgement, |(_, first)| *first);
+        let reported = |verdict: Verdict| verdict.reported(policy.is_repeatable(&request.method));
+        let part = |(position, Judgement { row, .. }): (usize, Judgement)| PartExplanation {
+            position,
+            cause: row.name.clone(),
+            verdict: reported(row.then),
+        };
+        Explanation {
+            cause: row.name.clone(),
+            verdict: reported(row.then),
+            wait_ms: hint.map(|hint| (hint.as_secs_f64() * 1000.0).round() as u64),
+            origin: row.origin.name(),
+            route: route.name.clone(),
+            action: row.action.clone(),
+            error_key: self.table.error_key(&facts).filter(|_| row.then != Verdict::Ok),
+            parts: failures.into_iter().map(part).collect(),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Which headers cross the gateway, and the ones that it adds.
+
+use http::header::{CONNECTION, COOKIE, VIA};
+use http::{HeaderMap, HeaderName, HeaderValue, Version};
+
+pub const OUTCOME: HeaderName = HeaderName::from_static("amparo-outcome");
+pub const ATTEMPTS: HeaderName = HeaderName::from_static("amparo-attempts");
+pub const CAUSE: HeaderName = HeaderName::from_static("amparo-cause");
+pub const VERDICT: HeaderName = HeaderName::from_static("amparo-verdict");
+pub const CALL: HeaderName = HeaderName::from_static("amparo-call");
+pub const VERIFIED: HeaderName = HeaderName::from_static("amparo-verified");
+pub const PENDING: HeaderName = HeaderName::from_static("amparo-pending");
+pub const PROXY_STATUS: HeaderName = HeaderName::from_static("proxy-status");
+pub const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
+pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// Headers of one connection (RFC 9110 section 7.6.1), and Amparo's own. Neither is passed on, either way.
+pub fn is_ours(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    matches!(
+        name,
+        "connection"
+            | "keep-alive"
+            | "proxy-connection"
+            | "proxy-authorization"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+    ) || name.starts_with("amparo-")
+}
+
+/// Leaves the end-to-end headers, and adds `Via`.
+pub fn pass_on(headers: &mut HeaderMap, received_over: Version) {
+    let (mut doomed, mut listed) = (Vec::new(), false);
+    for name in headers.keys().filter(|name| is_ours(name)) {
+        if name == CONNECTION { listed = true } else { doomed.push(name.clone()) }
+    }
+    if listed {
+        let lines = headers.get_all(CONNECTION).into_iter().filter(|line| *line != "keep-alive");
+        let options = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
+        doomed.extend(options.filter_map(|option| HeaderName::from_bytes(option.trim_ascii()).ok()));
+        headers.remove(CONNECTION);
+    }
+    for name in doomed {
+        headers.remove(name);
+    }
+    let via = match received_over {
+        Version::HTTP_2 => const { HeaderValue::from_static("2 amparo") },
+        Version::HTTP_10 => const { HeaderValue::from_static("1.0 amparo") },
+        _ => const { HeaderValue::from_static("1.1 amparo") },
+    };
+    headers.append(VIA, via);
+}
+
+/// HTTP/2 may split Cookie into many lines, which HTTP/1.1 does not allow (RFC 9113 section 8.2.3).
+pub fn join_cookies(headers: &mut HeaderMap) {
+    let crumbs: Vec<&[u8]> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if crumbs.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&crumbs.join(&b"; "[..]))
+    {
+        headers.insert(COOKIE, joined);
+    }
+}
+
+/// Removes what describes a body's exact bytes, once Amparo has rewritten them.
+pub fn forget_representation(headers: &mut HeaderMap) {
+    for name in ["content-length", "content-encoding", "etag", "content-md5", "digest", "content-digest", "repr-digest"]
+    {
+        headers.remove(name);
+    }
+}
+
+/// A number as a header value. Attempt counts are nearly always small, and those cost no allocation.
+pub fn number(number: u32) -> HeaderValue {
+    ["0", "1", "2", "3"].get(number as usize).map_or_else(|| number.into(), |text| HeaderValue::from_static(text))
+}

@@ -1,0 +1,141 @@
+//! Prometheus metrics. Every label comes from the configuration, so their number is bounded by it.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use amparo_core::ending::Outcome;
+use amparo_core::guards::BreakerState;
+use amparo_core::table::{Row, Verdict};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::status::DependencyStatus;
+
+const BUCKETS: [f64; 14] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 60.0];
+
+type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+
+fn labels(dependency: &str, more: &[(&'static str, &str)]) -> Labels {
+    [("dependency", dependency)].iter().chain(more).map(|(name, value)| (*name, (*value).to_owned())).collect()
+}
+
+/// The series of all dependencies. They outlive a reload.
+pub(crate) struct Metrics {
+    calls: Family<Labels, Counter>,
+    attempts: Family<Labels, Counter>,
+    retries: Family<Labels, Counter>,
+    probes: Family<Labels, Counter>,
+    call_seconds: Histograms,
+    attempt_seconds: Histograms,
+}
+
+impl Metrics {
+    pub fn new() -> Metrics {
+        let histograms = || Histograms::new_with_constructor(|| Histogram::new(BUCKETS));
+        let (calls, attempts, retries, probes) = Default::default();
+        Metrics { calls, attempts, retries, probes, call_seconds: histograms(), attempt_seconds: histograms() }
+    }
+
+    /// Registers every series, with the guards' state as it is now.
+    pub fn register(&self, registry: &mut Registry, dependencies: &[DependencyStatus]) {
+        registry.register("calls", "Calls by route and outcome", self.calls.clone());
+        registry.register("attempts", "Attempts by cause and verdict", self.attempts.clone());
+        registry.register("retries", "Repeats by the cause that they followed and their result", self.retries.clone());
+        registry.register("probes", "Verify probes by what they found", self.probes.clone());
+        registry.register("call_duration_seconds", "Time until a call's answer starts", self.call_seconds.clone());
+        registry.register("attempt_duration_seconds", "Time until an attempt is judged", self.attempt_seconds.clone());
+        let [state, in_flight, waiting, in_doubt]: [Family<Labels, Gauge>; 4] = Default::default();
+        let opens = Family::<Labels, Counter>::default();
+        for dependency in dependencies {
+            let own = labels(&dependency.name, &[]);
+            in_flight.get_or_create(&own).set(dependency.in_flight.into());
+            waiting.get_or_create(&own).set(dependency.waiting as i64);
+            in_doubt.get_or_create(&own).set(dependency.in_doubt as i64);
+            for (route, lane) in &dependency.breakers {
+                let labels = route.as_ref().map_or(own.clone(), |route| labels(&dependency.name, &[("route", route)]));
+                opens.get_or_create(&labels).inc_by(lane.breaker_opens);
+                state.get_or_create(&labels).set(match lane.breaker {
+                    BreakerState::Closed => 0,
+                    BreakerState::Open => 1,
+                    BreakerState::HalfOpen => 2,
+                });
+            }
+        }
+        registry.register("breaker_state", "0 closed, 1 open, 2 half-open", state);
+        registry.register("breaker_opens", "Times that the breaker opened", opens);
+        registry.register("in_flight", "Bulkhead slots in use", in_flight);
+        registry.register("waiting", "Calls that wait for a slot", waiting);
+        registry.register("in_doubt", "Named writes that may have been applied", in_doubt);
+    }
+}
+
+/// One dependency's series. Those that a clean call touches are looked up once, not on each call.
+pub(crate) struct Meters {
+    metrics: Arc<Metrics>,
+    dependency: String,
+    ok_calls: Vec<OnceLock<Counter>>,
+    ok_attempts: Counter,
+    call_seconds: Histogram,
+    attempt_seconds: Histogram,
+}
+
+impl Meters {
+    pub fn new(metrics: &Arc<Metrics>, dependency: &str, routes: usize) -> Meters {
+        Meters {
+            metrics: metrics.clone(),
+            dependency: dependency.into(),
+            ok_calls: vec![OnceLock::new(); routes],
+            ok_attempts: metrics
+                .attempts
+                .get_or_create_owned(&labels(dependency, &[("cause", "ok"), ("verdict", "ok")])),
+            call_seconds: metrics.call_seconds.get_or_create_owned(&labels(dependency, &[])),
+            attempt_seconds: metrics.attempt_seconds.get_or_create_owned(&labels(dependency, &[])),
+        }
+    }
+
+    fn calls(&self, route: &str, outcome: Outcome) -> Labels {
+        labels(&self.dependency, &[("route", route), ("outcome", outcome.name())])
+    }
+
+    pub fn call(&self, (index, route): (usize, &str), outcome: Outcome, took: Duration) {
+        let counter = || self.metrics.calls.get_or_create_owned(&self.calls(route, outcome));
+        if outcome == Outcome::Ok {
+            self.ok_calls[index].get_or_init(counter).inc()
+        } else {
+            counter().inc()
+        };
+        self.call_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn count(&self, route: &str, outcome: Outcome) -> u64 {
+        self.metrics.calls.get(&self.calls(route, outcome)).map_or(0, |counter| counter.get())
+    }
+
+    /// `after` is the row of the attempt before, if this one is a repeat.
+    pub fn attempt(&self, row: &Row, verdict: Verdict, after: Option<&Row>, took: Duration) {
+        if verdict == Verdict::Ok && row.name == "ok" {
+            self.ok_attempts.inc();
+        } else {
+            self.metrics
+                .attempts
+                .get_or_create(&labels(&self.dependency, &[("cause", &row.name), ("verdict", verdict.name())]))
+                .inc();
+        }
+        if let Some(after) = after {
+            let result = if verdict == Verdict::Ok { "ok" } else { "failed" };
+            self.metrics
+                .retries
+                .get_or_create(&labels(&self.dependency, &[("cause", &after.name), ("result", result)]))
+                .inc();
+        }
+        self.attempt_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn probe(&self, result: &str) {
+        self.metrics.probes.get_or_create(&labels(&self.dependency, &[("result", result)])).inc();
+    }
+}

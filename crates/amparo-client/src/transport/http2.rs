@@ -1,0 +1,148 @@
+//! An HTTP/2 connection to a provider.
+//!
+//! It uses h2 without hyper, whose client reports a stream that was never opened in the same words as one that was cut.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use amparo_core::Moment;
+use amparo_core::table::Transport;
+use bytes::Bytes;
+use h2::client::SendRequest;
+use h2::{Reason, RecvStream};
+use http::{Request, Response};
+use parking_lot::Mutex;
+
+use super::connect::Io;
+use super::failure::SendError;
+use super::{Endpoint, Failure, MAX_HEAD};
+use crate::clock;
+
+const STREAM_WINDOW: u32 = 256 << 10;
+/// Far more than all streams' windows together, so that a slow reader stalls only its own stream.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+
+pub(super) struct Connection {
+    sender: SendRequest<Bytes>,
+    retires: Moment,
+    max_idle: Duration,
+    last_used: Mutex<Moment>,
+    retired: Arc<AtomicBool>,
+    /// The provider has answered, so its limit on streams is known.
+    answered: AtomicBool,
+    opened: AtomicUsize,
+    streams: AtomicUsize,
+}
+
+/// One stream's hold on a connection.
+pub(super) struct Stream {
+    connection: Arc<Connection>,
+    /// Its request went out and its answer has not ended.
+    pending: bool,
+}
+
+impl Connection {
+    pub async fn handshake(io: Box<dyn Io>, endpoint: &Endpoint, now: Moment) -> Result<Arc<Connection>, Failure> {
+        let handshake = h2::client::Builder::new()
+            .enable_push(false)
+            // Until the provider's settings arrive, a second stream might be one more than it allows.
+            .initial_max_send_streams(1)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(MAX_HEAD as u32)
+            .handshake(io);
+        let (sender, driver) = handshake.await.map_err(|error| Failure::of(Transport::ConnectFailure, &error))?;
+        let retired = Arc::new(AtomicBool::new(false));
+        let ended = retired.clone();
+        tokio::spawn(async move {
+            // Its streams report how it ended.
+            let _ = driver.await;
+            ended.store(true, Relaxed);
+        });
+        Ok(Arc::new(Connection {
+            sender,
+            retires: now + endpoint.max_age,
+            max_idle: endpoint.max_idle,
+            last_used: Mutex::new(now),
+            retired,
+            answered: AtomicBool::new(false),
+            opened: AtomicUsize::new(0),
+            streams: AtomicUsize::new(0),
+        }))
+    }
+
+    pub fn is_usable(&self, now: Moment) -> bool {
+        let idle_too_long = self.streams.load(Relaxed) == 0 && now >= *self.last_used.lock() + self.max_idle;
+        !self.retired.load(Relaxed) && now < self.retires && !idle_too_long
+    }
+
+    pub fn has_room(&self) -> bool {
+        !self.answered.load(Relaxed) || self.streams.load(Relaxed) < self.sender.current_max_send_streams()
+    }
+
+    pub fn stream(self: &Arc<Self>) -> Stream {
+        self.streams.fetch_add(1, Relaxed);
+        Stream { connection: self.clone(), pending: false }
+    }
+}
+
+impl Stream {
+    /// The flag of an error says whether this was the first stream of its connection.
+    pub async fn send(&mut self, request: Request<()>, body: Bytes) -> Result<Response<RecvStream>, (SendError, bool)> {
+        let connection = &self.connection;
+        let first = connection.opened.fetch_add(1, Relaxed) == 0;
+        let ended = || {
+            connection.retired.store(true, Relaxed);
+            (SendError::Ended, first)
+        };
+        let unopened = |error: h2::Error| match Failure::of(Transport::NotProcessed, &error) {
+            failure if failure.kind == Transport::TlsCertificate => (SendError::Failed(failure), first),
+            _ => ended(),
+        };
+        let mut sender = connection.sender.clone().ready().await.map_err(unopened)?;
+        let (answer, mut upload) = sender.send_request(request, body.is_empty()).map_err(unopened)?;
+        self.pending = true;
+        if !body.is_empty() {
+            // If the stream has failed already, `answer` says how.
+            let _ = upload.send_data(body, true);
+        }
+        let result = answer.await;
+        connection.answered.fetch_or(result.is_ok(), Relaxed);
+        result.map_err(|error| {
+            // h2 gives a provider's GOAWAY only to the streams above its last stream id (RFC 9113 section 8.7).
+            if error.is_go_away() && error.is_remote() {
+                return ended();
+            }
+            let kind = match error.reason() {
+                Some(Reason::REFUSED_STREAM) if error.is_remote() => Transport::NotProcessed,
+                _ if error.is_library() => Transport::InvalidResponse,
+                _ => Transport::ConnectionLost,
+            };
+            (SendError::Failed(Failure::of(kind, &error)), first)
+        })
+    }
+
+    pub fn poll_chunk(&mut self, body: &mut RecvStream, cx: &mut Context) -> Poll<Result<Option<Bytes>, Failure>> {
+        let chunk =
+            ready!(body.poll_data(cx)).transpose().map_err(|error| Failure::of(Transport::ConnectionLost, &error))?;
+        match &chunk {
+            // It fails only on a stream that has ended, which needs no more window.
+            Some(data) => drop(body.flow_control().release_capacity(data.len())),
+            None => self.pending = false,
+        }
+        Poll::Ready(Ok(chunk))
+    }
+}
+
+impl Drop for Stream {
+    /// A stream that is given up may be on a connection that has gone silent. Nothing else would ever
+    /// show that, so the connection takes no new streams, and closes when its others have ended.
+    fn drop(&mut self) {
+        self.connection.retired.fetch_or(self.pending, Relaxed);
+        *self.connection.last_used.lock() = clock::now();
+        self.connection.streams.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,221 @@
+//! One endpoint's connections.
+
+use std::future::poll_fn;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use amparo_core::table::Transport;
+use amparo_core::{Moment, Request};
+use bytes::Bytes;
+use http::header::HOST;
+use http::{HeaderName, HeaderValue, Response, Uri};
+use http_body::Body;
+use http_body_util::Full;
+use parking_lot::Mutex;
+
+use super::connect::Connector;
+use super::failure::SendError;
+use super::{Endpoint, Failure, Protocol, http1, http2};
+use crate::clock;
+
+const SWEEP_EVERY: Duration = Duration::from_secs(2);
+
+pub(crate) struct Pool {
+    pub endpoint: Endpoint,
+    connector: Connector,
+    /// Idle, the most recently used last.
+    #[expect(clippy::vec_box, reason = "a connection is large, and moves in and out on every call")]
+    http1: Mutex<Vec<Box<http1::Connection>>>,
+    http2: Mutex<Vec<Arc<http2::Connection>>>,
+    expects_http2: AtomicBool,
+    /// Held while opening a connection that all could share.
+    opening: tokio::sync::Mutex<()>,
+    sweeper: Once,
+}
+
+enum Channel {
+    Http1(Box<http1::Connection>),
+    Http2(http2::Stream),
+}
+
+/// A request, with the headers that differ from one attempt to the next.
+pub(crate) struct Outgoing<'a> {
+    pub request: &'a Request,
+    pub extra: [Option<(HeaderName, HeaderValue)>; 2],
+}
+
+/// The body of an answer. Dropping it before its end closes its connection or stream.
+pub(crate) struct Download(Source);
+
+enum Source {
+    Http1(hyper::body::Incoming, Box<http1::Connection>, Arc<Pool>),
+    Http2(h2::RecvStream, http2::Stream),
+    Ended,
+}
+
+impl Pool {
+    pub fn new(endpoint: Endpoint) -> Arc<Pool> {
+        let expects_http2 =
+            endpoint.protocol == Protocol::Http2 || (endpoint.protocol == Protocol::Auto && endpoint.tls.is_some());
+        Arc::new(Pool {
+            endpoint,
+            connector: Connector::default(),
+            http1: Mutex::default(),
+            http2: Mutex::default(),
+            expects_http2: expects_http2.into(),
+            opening: Default::default(),
+            sweeper: Once::new(),
+        })
+    }
+
+    /// Sends a request once. `sent` says at every moment whether the provider may have it, for a caller that gives up.
+    ///
+    /// Moving on from a connection that had ended is not a repeat, as nothing was processed. It cannot
+    /// go on for ever: a connection that turns down its very first request is reported.
+    pub async fn send(
+        self: &Arc<Self>,
+        outgoing: &Outgoing<'_>,
+        connect: Duration,
+        now: Moment,
+        sent: &AtomicBool,
+    ) -> Result<Response<Download>, Failure> {
+        loop {
+            let channel = match self.pooled(now) {
+                Some(channel) => channel,
+                None => Box::pin(tokio::time::timeout(connect, self.open()))
+                    .await
+                    .unwrap_or_else(|_| Err(connect_timeout()))?,
+            };
+            sent.store(true, Relaxed);
+            let (error, first) = match channel {
+                Channel::Http1(mut connection) => {
+                    let head = self.head(outgoing, false)?;
+                    match connection.send(head.map(|()| Full::new(outgoing.request.body.clone()))).await {
+                        Ok(response) => {
+                            return Ok(response.map(|body| Download(Source::Http1(body, connection, self.clone()))));
+                        }
+                        Err(error) => (error, !connection.used),
+                    }
+                }
+                Channel::Http2(mut stream) => {
+                    match Box::pin(stream.send(self.head(outgoing, true)?, outgoing.request.body.clone())).await {
+                        Ok(response) => return Ok(response.map(|body| Download(Source::Http2(body, stream)))),
+                        Err(error) => error,
+                    }
+                }
+            };
+            match error {
+                SendError::Failed(failure) => return Err(failure),
+                SendError::Ended if first => {
+                    return Err(Failure::new(
+                        Transport::NotProcessed,
+                        "the provider ended the connection without taking the request",
+                    ));
+                }
+                SendError::Ended => sent.store(false, Relaxed),
+            }
+        }
+    }
+
+    fn head(&self, outgoing: &Outgoing, http2: bool) -> Result<http::Request<()>, Failure> {
+        let (request, url) = (outgoing.request, &self.endpoint.url);
+        let mut headers = request.headers.clone();
+        for (name, value) in outgoing.extra.iter().flatten() {
+            headers.insert(name, value.clone());
+        }
+        let base = if request.target.starts_with('/') { url.path().trim_end_matches('/') } else { url.path() };
+        let uri = if http2 {
+            let host = headers.remove(HOST).unwrap_or_else(|| self.endpoint.authority.clone());
+            [url.scheme(), "://", host.to_str().unwrap_or_default(), base, &request.target].concat()
+        } else {
+            headers.entry(HOST).or_insert_with(|| self.endpoint.authority.clone());
+            [base, &request.target].concat()
+        };
+        let mut head = http::Request::new(());
+        *head.uri_mut() = Uri::try_from(uri).map_err(|error| Failure::of(Transport::NotProcessed, &error))?;
+        *head.method_mut() = request.method.clone();
+        *head.headers_mut() = headers;
+        Ok(head)
+    }
+
+    fn pooled(&self, now: Moment) -> Option<Channel> {
+        loop {
+            let Some(mut connection) = self.http1.lock().pop() else { break };
+            if connection.is_usable(now) {
+                return Some(Channel::Http1(connection));
+            }
+        }
+        let mut shared = self.http2.lock();
+        shared.retain(|connection| connection.is_usable(now));
+        shared.iter().find(|connection| connection.has_room()).map(|connection| Channel::Http2(connection.stream()))
+    }
+
+    async fn open(self: &Arc<Self>) -> Result<Channel, Failure> {
+        let mut turn = None;
+        if self.expects_http2.load(Relaxed) {
+            turn = Some(self.opening.lock().await).filter(|_| self.expects_http2.load(Relaxed));
+            if let Some(channel) = self.pooled(clock::now()) {
+                return Ok(channel);
+            }
+        }
+        self.sweeper.call_once(|| self.start_sweeper());
+        let (io, http2) = self.connector.connect(&self.endpoint).await?;
+        self.expects_http2.store(http2, Relaxed);
+        if !http2 {
+            return Ok(Channel::Http1(http1::Connection::handshake(io, &self.endpoint, clock::now()).await?));
+        }
+        let connection = http2::Connection::handshake(io, &self.endpoint, clock::now()).await?;
+        let stream = connection.stream();
+        self.http2.lock().push(connection);
+        drop(turn);
+        Ok(Channel::Http2(stream))
+    }
+
+    /// Closes idle connections that have expired or that the provider has closed.
+    fn start_sweeper(self: &Arc<Self>) {
+        let pool = Arc::downgrade(self);
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(SWEEP_EVERY).await;
+                let (Some(pool), now) = (pool.upgrade(), clock::now()) else { return };
+                pool.http1.lock().retain_mut(|connection| connection.is_usable(now));
+                pool.http2.lock().retain(|connection| connection.is_usable(now));
+            }
+        });
+    }
+}
+
+pub(crate) fn connect_timeout() -> Failure {
+    Failure::new(Transport::ConnectTimeout, "no connection to the provider in time")
+}
+
+impl Download {
+    /// How many bytes are still to come, where the provider has said so.
+    pub fn remaining(&self) -> Option<u64> {
+        match &self.0 {
+            Source::Http1(body, ..) => body.size_hint().exact(),
+            Source::Http2(body, _) => body.is_end_stream().then_some(0),
+            Source::Ended => Some(0),
+        }
+    }
+
+    /// The next bytes, or `None` at a clean end, when the connection goes back to its pool.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+        let chunk = poll_fn(|cx| match &mut self.0 {
+            Source::Http1(body, ..) if body.is_end_stream() => Ok(None).into(),
+            Source::Http1(body, connection, _) => connection.poll_chunk(body, cx),
+            Source::Http2(body, stream) => stream.poll_chunk(body, cx),
+            Source::Ended => Ok(None).into(),
+        })
+        .await?;
+        if chunk.is_none()
+            && let Source::Http1(_, mut connection, pool) = std::mem::replace(&mut self.0, Source::Ended)
+        {
+            connection.rest(clock::now());
+            pool.http1.lock().push(connection);
+        }
+        Ok(chunk)
+    }
+}
