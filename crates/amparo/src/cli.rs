@@ -1,0 +1,150 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use http::Method;
+
+/// An outbound HTTP gateway that keeps a third-party API's failure from becoming yours.
+#[derive(Parser)]
+#[command(
+    name = "amparo",
+    version,
+    after_help = "Exit status: 0 for success, 1 for findings, 2 for a bad command or configuration."
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub config: ConfigFile,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args, Clone)]
+pub struct ConfigFile {
+    /// The configuration [default: amparo.toml]
+    #[arg(short = 'c', long = "config", value_name = "FILE", global = true)]
+    named: Option<PathBuf>,
+}
+
+impl ConfigFile {
+    pub fn path(&self) -> &Path {
+        self.named.as_deref().unwrap_or(Path::new("amparo.toml"))
+    }
+
+    /// No file was named, and there is none under the default name.
+    pub fn is_absent(&self) -> bool {
+        self.named.is_none() && !self.path().exists()
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the gateway
+    Serve(Serve),
+    /// Watch a shop with and without Amparo while its providers fail
+    Demo(Demo),
+    /// Write a starter configuration
+    Init,
+    /// Validate the configuration and audit each dependency
+    Check(Check),
+    /// Show a dependency's table of causes, and where each row comes from
+    Table(Table),
+    /// Explain a response that was saved with `curl -i`
+    Classify(Classify),
+    /// Show the dependencies of a running gateway
+    Status(Status),
+}
+
+#[derive(Args, Clone)]
+pub struct Serve {
+    /// Dependencies with the default protections; with these, no file is needed
+    #[arg(value_name = "NAME=URL", value_parser = name_and_url)]
+    pub dependencies: Vec<(String, String)>,
+    /// The gateway's address when there is no file [default: 127.0.0.1:7070]
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<SocketAddr>,
+    /// The admin address when there is no file [default: 127.0.0.1:7071]
+    #[arg(long, value_name = "ADDRESS")]
+    pub admin_listen: Option<SocketAddr>,
+    /// How log lines are written to standard error
+    #[arg(long, value_enum, default_value_t = LogFormat::Text, env = "AMPARO_LOG_FORMAT", ignore_case = true)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// End after this many seconds, with a summary [default: run until Ctrl-C]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub seconds: Option<u32>,
+    /// Print only the summary, as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Exit with 1 if the audit has any finding
+    #[arg(long)]
+    pub strict: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Table {
+    /// A dependency of the configuration
+    #[arg(value_name = "DEP", required_unless_present = "preset", conflicts_with = "preset")]
+    pub dependency: Option<String>,
+    /// A preset instead, by name or as a .toml file; needs no configuration
+    #[arg(long, value_name = "NAME")]
+    pub preset: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(override_usage = "amparo classify [OPTIONS] <DEP | --preset NAME> [FILE]")]
+pub struct Classify {
+    /// A dependency (unless --preset is given), then the saved response [default: standard input]
+    #[arg(value_name = "DEP, FILE", num_args = 0..=2)]
+    pub operands: Vec<String>,
+    /// A preset instead of a dependency, by name or as a .toml file; needs no configuration
+    #[arg(long, value_name = "NAME")]
+    pub preset: Option<String>,
+    /// The request's method
+    #[arg(long, default_value = "GET", value_parser = amparo_core::route::parse_method)]
+    pub method: Method,
+    /// The request's path below the dependency's URL, which chooses the route
+    #[arg(long)]
+    pub path: Option<String>,
+    /// The request's body, for routes with `when`
+    #[arg(long, value_name = "TEXT")]
+    pub data: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// The gateway's admin address, instead of the configuration's
+    #[arg(long, value_name = "ADDRESS")]
+    pub admin: Option<SocketAddr>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn name_and_url(text: &str) -> Result<(String, String), &'static str> {
+    let (name, url) = text.split_once('=').ok_or("write it as NAME=URL, such as carrier=https://api.example.com")?;
+    Ok((name.into(), url.into()))
+}

@@ -1,0 +1,115 @@
+//! `amparo serve`: run until told to stop, reloading on SIGHUP or when a file changes.
+
+use std::error::Error;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use amparo_client::Config;
+use amparo_client::config::Files;
+use amparo_core::content::json::quote;
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Exit;
+use crate::cli::{ConfigFile, Serve};
+use crate::logging;
+use crate::server::Server;
+
+/// A change counts once the files have stood still from one look to the next, so half a save is not loaded.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+/// Where the configuration comes from.
+#[derive(Clone)]
+struct Source {
+    file: Option<ConfigFile>,
+    /// TOML made from the command line.
+    extra: String,
+}
+
+impl Source {
+    fn new(file: ConfigFile, args: &Serve) -> Result<Source, &'static str> {
+        let file = Some(file).filter(|file| args.dependencies.is_empty() || !file.is_absent());
+        let addresses = [("listen", args.listen), ("admin_listen", args.admin_listen)];
+        let mut extra: String = addresses
+            .iter()
+            .filter_map(|(key, address)| Some(format!("server.{key} = \"{}\"\n", (*address)?)))
+            .collect();
+        if file.is_some() && !extra.is_empty() {
+            return Err("--listen and --admin-listen are for running without a file; set them under [server] instead");
+        }
+        for (name, url) in &args.dependencies {
+            extra += &format!("\n[dependencies.{}]\nurl = {}\n", quote(name), quote(url));
+        }
+        Ok(Source { file, extra })
+    }
+
+    /// The files come back even when they are refused, so that their mending is noticed.
+    fn load(&self) -> (Files, Result<Config, amparo_client::ConfigError>) {
+        let files = Files::default();
+        let config = match &self.file {
+            Some(file) => Config::read_text(file.path(), &files)
+                .and_then(|text| Config::parse(&(text + &self.extra), file.path(), &files)),
+            None => Config::parse(&self.extra, Path::new("the command line"), &files),
+        };
+        (files, config)
+    }
+}
+
+pub fn run(file: ConfigFile, args: Serve) -> Exit {
+    let source = Source::new(file, &args)?;
+    let (files, config) = source.load();
+    let config = config?;
+    let _log = logging::start(args.log_format);
+    let runtime = runtime(config.server.threads)?;
+    let served = runtime.block_on(serve(source, files, config));
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+pub fn runtime(threads: Option<usize>) -> std::io::Result<Runtime> {
+    // Each caller and each attempt takes a descriptor, and the usual soft limit is 1024.
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    match threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)) {
+        1 => Builder::new_current_thread().enable_all().build(),
+        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    }
+}
+
+async fn serve(source: Source, mut loaded: Files, config: Config) -> Result<(), Box<dyn Error>> {
+    let (mut hangup, mut terminate, mut interrupt) =
+        (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let dependencies = config.dependencies.len();
+    let mut server = Server::start(config)?;
+    tracing::info!(dependencies, "ready");
+    let mut seen = loaded.clone();
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => {}
+            () = tokio::time::sleep(LOOK_EVERY) => {
+                let before = std::mem::replace(&mut seen, loaded.look_again());
+                if seen == loaded || seen != before {
+                    continue;
+                }
+            }
+        }
+        let source = source.clone();
+        let (files, config) = tokio::task::spawn_blocking(move || source.load()).await?;
+        loaded = files;
+        match config.map_err(|error| error.to_string()).and_then(|config| server.reload(config)) {
+            Ok(()) => tracing::info!("configuration reloaded"),
+            Err(error) => tracing::error!(error, "configuration not reloaded; the old one stays in force"),
+        }
+    }
+    tracing::info!("draining; signal again to stop at once");
+    tokio::select! {
+        () = server.drain() => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopped");
+    Ok(())
+}

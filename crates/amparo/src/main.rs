@@ -1,0 +1,33 @@
+//! The `amparo` binary: the gateway, its admin API and the command line.
+
+mod cli;
+mod commands;
+mod demo;
+mod logging;
+mod server;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cli::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let Cli { config, command } = Cli::parse();
+    let result = match command {
+        Command::Serve(args) => commands::serve::run(config, args),
+        Command::Demo(args) => demo::run(args),
+        Command::Init => commands::init::run(config.path()),
+        Command::Check(args) => commands::check::run(config.path(), args),
+        Command::Table(args) => commands::table::run(config.path(), args),
+        Command::Classify(args) => commands::classify::run(config.path(), args),
+        Command::Status(args) => commands::status::run(config, args),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::from(2)
+    })
+}

@@ -1,0 +1,75 @@
+//! Who may use a listener: not a web page from elsewhere, and only with its token.
+
+use std::net::IpAddr;
+
+use amparo_client::Problem;
+use http::header::{HOST, ORIGIN};
+use http::{HeaderValue, Request, StatusCode};
+use subtle::ConstantTimeEq;
+
+/// A browser sends requests to loopback for any page that asks, and the gateway would add credentials to them.
+///
+/// `hosts` is given for a listener on loopback, where no token stands in the way of DNS rebinding.
+pub fn check_origin<B>(request: &Request<B>, hosts: Option<&[String]>) -> Result<(), Problem> {
+    let refuse = |detail| Err(Problem::new("cross-origin", StatusCode::FORBIDDEN, detail));
+    let (mut host, mut origin, mut foreign) = (None, None, false);
+    for (name, value) in request.headers() {
+        match name {
+            _ if name == HOST => host = Some(value.to_str().unwrap_or("?")),
+            _ if name == ORIGIN => origin = Some(value.to_str().unwrap_or("?")),
+            _ if name.as_str() == "sec-fetch-site" => foreign |= value != "same-origin" && value != "none",
+            _ => {}
+        }
+    }
+    let host = request.uri().authority().map(|authority| authority.as_str()).or(host).unwrap_or("localhost");
+    let is_own =
+        |origin: &str| origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host));
+    if foreign || origin.is_some_and(|origin| !is_own(origin)) {
+        return refuse(
+            "A web page on another origin cannot use this listener. Call it from your server, without Origin or Sec-Fetch-Site.",
+        );
+    }
+    if hosts.is_some_and(|hosts| !is_local(host, hosts)) {
+        return refuse(
+            "The Host header names another site. Use localhost or an address, or list the name in server.hosts.",
+        );
+    }
+    Ok(())
+}
+
+fn is_local(authority: &str, hosts: &[String]) -> bool {
+    let name = match authority.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next(),
+        None => authority.split(':').next(),
+    };
+    let name = name.unwrap_or_default();
+    name == "127.0.0.1"
+        || name.eq_ignore_ascii_case("localhost")
+        || name.parse::<IpAddr>().is_ok()
+        || hosts.iter().any(|host| host.eq_ignore_ascii_case(name))
+}
+
+fn is_token(given: Option<&[u8]>, token: &str) -> bool {
+    given.is_some_and(|given| given.trim_ascii().ct_eq(token.as_bytes()).into())
+}
+
+pub fn check_token<B>(request: &Request<B>, token: &str) -> Result<(), Problem> {
+    if is_token(request.headers().get("amparo-token").map(HeaderValue::as_bytes), token) {
+        return Ok(());
+    }
+    Err(Problem::new("unauthorized", StatusCode::UNAUTHORIZED, "Send the gateway's token in the Amparo-Token header."))
+}
+
+pub fn check_admin_token<B>(request: &Request<B>, token: &str) -> Result<(), Problem> {
+    let value = request.headers().get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let bearer =
+        value.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    if is_token(bearer.map(|(_, given)| given.as_bytes()), token) {
+        return Ok(());
+    }
+    Err(Problem::new(
+        "unauthorized",
+        StatusCode::UNAUTHORIZED,
+        "Send the admin token as `Authorization: Bearer <token>`.",
+    ))
+}

@@ -1,0 +1,125 @@
+//! The running gateway: its listeners, reloading and draining.
+
+mod access;
+mod admin;
+mod connection;
+mod door;
+mod watch;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use amparo_client::config::ServerConfig;
+use amparo_client::{Client, Config};
+use arc_swap::ArcSwap;
+use tokio::net::TcpListener;
+use tokio_util::task::TaskTracker;
+
+use door::Door;
+pub use door::{Role, bind};
+
+/// What every listener shares.
+pub struct Gateway {
+    pub client: Client,
+    settings: ArcSwap<ServerConfig>,
+    draining: AtomicBool,
+}
+
+pub struct Server {
+    pub gateway: Arc<Gateway>,
+    doors: Vec<Arc<Door>>,
+    callers: TaskTracker,
+}
+
+enum Plan {
+    Keep(Arc<Door>),
+    Open(TcpListener, SocketAddr),
+}
+
+impl Server {
+    pub fn start(config: Config) -> Result<Server, String> {
+        let plans = plan(&config, &[])?;
+        let settings = ArcSwap::from_pointee(config.server.clone());
+        let gateway = Arc::new(Gateway { client: Client::new(config), settings, draining: AtomicBool::new(false) });
+        let mut server = Server { gateway, doors: Vec::new(), callers: TaskTracker::new() };
+        server.arrange(plans);
+        Ok(server)
+    }
+
+    /// Changes nothing unless every address of `config` can be listened on.
+    pub fn reload(&mut self, config: Config) -> Result<(), String> {
+        let plans = plan(&config, &self.doors)?;
+        let old = self.gateway.settings.swap(Arc::new(config.server.clone()));
+        if old.threads != config.server.threads {
+            tracing::warn!("server.threads takes effect at the next start");
+        }
+        self.gateway.client.reload(config);
+        self.arrange(plans);
+        Ok(())
+    }
+
+    fn arrange(&mut self, plans: Vec<(Role, Plan)>) {
+        let doors: Vec<_> = plans.into_iter().map(|(role, plan)| self.carry_out(role, plan)).collect();
+        for old in self.doors.iter().filter(|old| !doors.iter().any(|door| Arc::ptr_eq(door, old))) {
+            old.closed.cancel();
+        }
+        self.doors = doors;
+    }
+
+    fn carry_out(&self, role: Role, plan: Plan) -> Arc<Door> {
+        let (listener, wanted) = match plan {
+            Plan::Keep(door) => {
+                door.role.store(Arc::new(role));
+                return door;
+            }
+            Plan::Open(listener, wanted) => (listener, wanted),
+        };
+        let door = Door::open(&self.gateway, listener, wanted, role.clone(), &self.callers);
+        let (listener, dependency) = match &role {
+            Role::Gateway => ("gateway", None),
+            Role::Admin => ("admin", None),
+            Role::Dependency(name) => ("dependency", Some(name.as_str())),
+        };
+        tracing::info!(listener, dependency, url = %format_args!("http://{}", door.address), "listening");
+        door
+    }
+
+    pub fn address(&self, role: &Role) -> Option<SocketAddr> {
+        self.doors.iter().find(|door| **door.role.load() == *role).map(|door| door.address)
+    }
+
+    /// Takes no more calls, and waits for those in flight for at most `server.drain`. The admin listener stays.
+    pub async fn drain(&self) {
+        self.gateway.draining.store(true, Relaxed);
+        self.doors.iter().filter(|door| **door.role.load() != Role::Admin).for_each(|door| door.closed.cancel());
+        self.callers.close();
+        let finished = async {
+            self.callers.wait().await;
+            self.gateway.client.finish_writes().await;
+        };
+        if tokio::time::timeout(self.gateway.settings.load().drain, finished).await.is_err() {
+            tracing::warn!(connections = self.callers.len(), "server.drain has passed; the calls that remain are cut");
+        }
+    }
+}
+
+/// Binds every address that is new.
+fn plan(config: &Config, doors: &[Arc<Door>]) -> Result<Vec<(Role, Plan)>, String> {
+    let own_ports =
+        config.dependencies.iter().filter_map(|own| Some((Role::Dependency(own.name.clone()), own.listen?)));
+    let wanted =
+        [(Role::Gateway, config.server.listen), (Role::Admin, config.server.admin_listen)].into_iter().chain(own_ports);
+    let plan = |(role, address): (Role, SocketAddr)| match doors
+        .iter()
+        .find(|door| door.wanted == address && (address.port() != 0 || **door.role.load() == role))
+    {
+        Some(door) => Ok((role, Plan::Keep(door.clone()))),
+        None => Ok((
+            role,
+            Plan::Open(bind(address).map_err(|error| format!("cannot listen on {address}: {error}"))?, address),
+        )),
+    };
+    wanted.map(plan).collect()
+}
