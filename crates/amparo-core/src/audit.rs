@@ -106,7 +106,8 @@ fn misfit(route: &Route) -> Option<String> {
     }
 }
 
-fn reads_human_text(condition: &Condition) -> bool {
+/// Whether a condition matches prose, as far as its path and values tell.
+pub fn reads_human_text(condition: &Condition) -> bool {
     let prose = |path: String, test: &Test| {
         let path = path.to_ascii_lowercase();
         let named =

@@ -57,7 +57,8 @@ pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) ->
             policy::overlay(fields, &mut route.policy)?;
         }
         let inherited = &rules.routes[rules.routes.len() - 1].policy;
-        let Routes { routes, own_guards } = routes::read(fields, inherited, &rules.routes)?;
+        let Routes { routes, own_guards } = routes::read(fields, inherited)?;
+        rules.routes.retain(|theirs| routes.iter().all(|own| own.name != theirs.name));
         rules.routes.splice(0..0, routes);
         rules.overlay(fields, Origin::Own)?;
         if let Some(node) = fields.peek("oauth2")

@@ -292,13 +292,14 @@ impl<'a> Fields<'a> {
         example: &str,
         read: impl FnOnce(&Node<'a>) -> Result<T>,
     ) -> Result<T> {
-        self.get(key, read)?.or(inherited).ok_or_else(|| {
-            match self.left.iter().find(|entry| nearest(entry.key, [key]).is_some()) {
-                Some(slip) => self.unknown(slip.key, format!("did you mean `{key}`?")),
-                None => self
-                    .node
-                    .flaw(format!("`{}` needs `{key}`", self.node.key))
-                    .help(format!("add `{key} = {example}`")),
+        // The keys that are left may be good ones, such as `then` beside a missing `when`.
+        let is_slip = |entry: &&Node| {
+            entry.key != "then" && strsim::osa_distance(&entry.key.to_lowercase(), key) <= 1 + key.len() / 8
+        };
+        self.get(key, read)?.or(inherited).ok_or_else(|| match self.left.iter().find(is_slip) {
+            Some(slip) => self.unknown(slip.key, format!("did you mean `{key}`?")),
+            None => {
+                self.node.flaw(format!("`{}` needs `{key}`", self.node.key)).help(format!("add `{key} = {example}`"))
             }
         })
     }

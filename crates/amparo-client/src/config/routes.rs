@@ -22,11 +22,10 @@ pub(super) struct Routes {
     pub own_guards: Vec<OwnGuards>,
 }
 
-/// `later` are the routes that will follow these; a name is never used twice.
-pub(super) fn read(fields: &mut Fields, inherited: &Policy, later: &[Route]) -> Result<Routes> {
+pub(super) fn read(fields: &mut Fields, inherited: &Policy) -> Result<Routes> {
     let mut all = Routes::default();
     for node in fields.take("routes").iter().flat_map(Node::items) {
-        let taken = |name: &str| all.routes.iter().chain(later).any(|route| route.name == name);
+        let taken = |name: &str| name == Route::DEFAULT || all.routes.iter().any(|route| route.name == name);
         let (route, own) = node.fields(|fields| route(fields, inherited, &taken))?;
         all.routes.push(route);
         all.own_guards.push(own);

@@ -8,7 +8,8 @@ use amparo_core::table::{Condition, Origin, Place, Row, Table, Test, Unit, Verdi
 use super::conditions::{Subject, json_path, when};
 use super::node::{Fields, Node, Result, suggest};
 
-const VERDICTS: [Verdict; 5] = [Verdict::Ok, Verdict::Retry, Verdict::Verify, Verdict::Park, Verdict::Close];
+const VERDICTS: [Verdict; 6] =
+    [Verdict::Ok, Verdict::Retry, Verdict::Verify, Verdict::Park, Verdict::Close, Verdict::Unclassified];
 
 /// Lays the rows and settings of a dependency or a preset over `table`.
 pub(super) fn overlay(fields: &mut Fields, table: &mut Table, origin: Origin, routes: &[Route]) -> Result<()> {
@@ -62,8 +63,11 @@ fn row(fields: &mut Fields, below: &Table, earlier: &[Row], origin: Origin, rout
         }
     })?;
     let mut row = Row::new(&name, alternatives, then, origin);
-    row.action = fields.get("action", Node::string)?;
     row.note = fields.get("note", Node::string)?;
+    if then == Verdict::Unclassified {
+        return Ok(row);
+    }
+    row.action = fields.get("action", Node::string)?;
     fields.set("wait", &mut row.wait, |node| node.list(wait))?;
     fields.set("breaker", &mut row.breaker, Node::boolean)?;
     fields.set("pause", &mut row.pause, Node::boolean)?;

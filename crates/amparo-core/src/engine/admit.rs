@@ -129,19 +129,26 @@ impl Call {
     fn claim_write(&mut self, scene: &mut Scene) -> Gate {
         let Some(write) = self.write.filter(|_| self.held.claim.is_none()) else { return Ok(()) };
         let key = self.key.map(|own| own.key).filter(|_| scene.policy.repeatable != Some(false));
-        match scene.guards.writes.claim(write, key, self.harmless, scene.policy.limits.doubts) {
+        let claim =
+            scene.guards.writes.claim(write, key, self.harmless, self.held.awaits_write, scene.policy.limits.doubts);
+        self.held.awaits_write = matches!(claim, Claim::Busy { .. });
+        match claim {
             Claim::Held(inherited) => {
                 self.held.claim = Some(inherited);
                 self.doubt = inherited.or(self.doubt.filter(|_| self.attempts > 0));
+                // A key ages from its first use, whichever call that was.
+                let first_use = inherited.and_then(|doubt| doubt.key).filter(|first| Some(first.key) == key);
+                self.key = first_use.or(self.key);
                 Ok(())
             }
             Claim::Full if self.harmless => Ok(()),
             Claim::Full => Err(Admission::Stop(Refusal::DoubtLimitReached, None)),
-            Claim::Busy => {
+            Claim::Busy { same_key } => {
                 self.raise_doubt(scene.now);
-                Err(match scene.policy.verify {
-                    Some(_) => self.hold_until(scene.now + BUSY_POLL, Refusal::OutcomeUnknown, None),
-                    None => Admission::Stop(Refusal::OutcomeUnknown, None),
+                Err(if same_key || scene.policy.verify.is_some() {
+                    self.hold_until(scene.now + BUSY_POLL, Refusal::OutcomeUnknown, None)
+                } else {
+                    Admission::Stop(Refusal::OutcomeUnknown, None)
                 })
             }
         }

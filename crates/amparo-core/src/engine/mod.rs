@@ -79,6 +79,8 @@ struct Held {
     pass: Option<Pass>,
     /// Its claim on the write, with the doubt that came with it.
     claim: Option<Option<Doubt>>,
+    /// It waits for another call to finish with the same write.
+    awaits_write: bool,
     /// When the attempt or probe in flight began.
     sending_since: Option<Moment>,
     /// When the wait for a slot ends.
@@ -182,6 +184,9 @@ impl Call {
         }
         if self.held.sending_since.take().is_some() && !self.verifying {
             self.raise_doubt(now);
+        }
+        if let Some(write) = self.write.filter(|_| std::mem::take(&mut self.held.awaits_write)) {
+            guards.writes.stop_waiting(write);
         }
         if let (Some(write), Some(inherited)) = (self.write, self.held.claim.take()) {
             let parting = match self.doubt {

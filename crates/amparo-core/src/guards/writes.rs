@@ -26,21 +26,23 @@ pub(crate) struct Doubt {
     pub key: Option<KeyUse>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Entry {
-    /// Calls that are working on this write.
+    /// Calls that are working on this write. There is only ever one, unless duplicates are harmless.
     holders: u32,
+    /// Calls that wait for their turn at it.
+    waiters: u32,
     key: Option<Fingerprint>,
     doubt: Option<Doubt>,
-    /// Another call asked for it meanwhile, so someone does not know how it ended.
-    contested: bool,
+    /// A call left without its turn, so someone does not know how the write ended.
+    unheard: bool,
 }
 
 pub(crate) enum Claim {
     /// The call holds the write, and inherits this doubt.
     Held(Option<Doubt>),
-    /// Another call is sending it.
-    Busy,
+    /// Another call is sending it, and this one now counts as waiting.
+    Busy { same_key: bool },
     /// There is no room to remember it.
     Full,
 }
@@ -71,24 +73,40 @@ impl Writes {
         self.in_doubt
     }
 
-    /// `key` is the call's idempotency key, and `harmless` says that a duplicate would do no harm even without one.
-    pub fn claim(&mut self, write: Fingerprint, key: Option<Fingerprint>, harmless: bool, room: usize) -> Claim {
-        if let Some(entry) = self.entries.get_mut(&write) {
-            if entry.holders > 0 && !harmless && (key.is_none() || key != entry.key) {
-                entry.contested = true;
-                return Claim::Busy;
-            }
-            entry.holders += 1;
-            entry.key = key;
-            return Claim::Held(entry.doubt);
-        }
-        if self.entries.len() >= room {
+    /// `harmless` says that a duplicate would do no harm, and `waiting` that this call was told `Busy` before.
+    pub fn claim(
+        &mut self,
+        write: Fingerprint,
+        key: Option<Fingerprint>,
+        harmless: bool,
+        waiting: bool,
+        room: usize,
+    ) -> Claim {
+        if self.entries.len() >= room && !self.entries.contains_key(&write) {
             return Claim::Full;
         }
-        let doubt = self.verified.remove(&write);
-        self.in_doubt += usize::from(doubt.is_some());
-        self.entries.insert(write, Entry { holders: 1, key, doubt, contested: false });
-        Claim::Held(doubt)
+        let entry = self.entries.entry(write).or_insert_with(|| {
+            let doubt = self.verified.remove(&write);
+            self.in_doubt += usize::from(doubt.is_some());
+            Entry { doubt, ..Entry::default() }
+        });
+        // One at a time, even under one key: a call that is refused while another succeeds would report `failed`.
+        if entry.holders > 0 && !harmless {
+            entry.waiters += u32::from(!waiting);
+            return Claim::Busy { same_key: key.is_some() && key == entry.key };
+        }
+        entry.waiters -= u32::from(waiting);
+        entry.holders += 1;
+        entry.key = key;
+        Claim::Held(entry.doubt)
+    }
+
+    /// For a call that was told `Busy` and leaves without its turn.
+    pub fn stop_waiting(&mut self, write: Fingerprint) {
+        let Some(entry) = self.entries.get_mut(&write) else { return };
+        entry.waiters -= 1;
+        entry.unheard = true;
+        self.drop_if_settled(write);
     }
 
     /// `inherited` is what [`claim`](Self::claim) gave: a call can only lift the doubt that it knew of.
@@ -99,7 +117,7 @@ impl Writes {
         entry.doubt = match parting {
             Parting::Unapplied => entry.doubt.filter(|doubt| Some(*doubt) != inherited),
             Parting::InDoubt(doubt) => Some(doubt),
-            Parting::Applied { doubt, heard, .. } if !heard || entry.contested => Some(doubt),
+            Parting::Applied { doubt, heard, .. } if !heard || entry.unheard || entry.waiters > 0 => Some(doubt),
             Parting::Applied { doubt, verified, .. } => {
                 if verified {
                     self.verified.insert(write, doubt);
@@ -108,7 +126,15 @@ impl Writes {
             }
         };
         self.in_doubt += usize::from(entry.doubt.is_some());
-        if entry.holders == 0 && entry.doubt.is_none() {
+        self.drop_if_settled(write);
+    }
+
+    fn drop_if_settled(&mut self, write: Fingerprint) {
+        if self
+            .entries
+            .get(&write)
+            .is_some_and(|entry| entry.holders == 0 && entry.waiters == 0 && entry.doubt.is_none())
+        {
             self.entries.remove(&write);
         }
     }

@@ -30,7 +30,7 @@ pub enum Verdict {
     Park,
     /// Will never change.
     Close,
-    /// No row matched.
+    /// Nobody knows yet.
     Unclassified,
 }
 
@@ -163,7 +163,8 @@ impl Table {
     /// Judges an attempt, or one part of its answer.
     pub fn judge(&self, facts: &Facts, now: Moment) -> Judgement<'_> {
         let found = self.rows.iter().find(|row| row.alternatives(facts).any(|when| when.matches(facts)));
-        self.judge_as(found.unwrap_or(&self.unclassified), facts, now)
+        // A row that says `unclassified` only keeps later rows, `ok` above all, from matching.
+        self.judge_as(found.filter(|row| row.then != Verdict::Unclassified).unwrap_or(&self.unclassified), facts, now)
     }
 
     /// The judgement on an answer that cannot be understood, whatever row it matched.

@@ -1,0 +1,116 @@
+use crate::{judge, rules};
+
+fn matches(when: &str, status: u16, headers: &[(&str, &str)], body: &str) -> bool {
+    let keys = format!(
+        "routes = [{{ name = \"ab\", match = \"/a/*\" }}]\ncauses = [{{ name = \"hit\", when = {when}, then = \"park\" }}]"
+    );
+    judge(&rules(&keys), status, headers, body).cause == "hit"
+}
+
+#[test]
+fn each_test_on_json() {
+    let body = r#"{"code": 429, "text": "429", "price": 10.50, "id": 9007199254740993, "no": null, "off": false, "list": [{"k": "alpha"}, {"k": "beta"}], "empty": []}"#;
+    for (path, test, expected) in [
+        ("$.code", "429", true),
+        ("$.code", "\"429\"", true),
+        ("$.text", "429", true),
+        ("$.code", "[1, 429]", true),
+        ("$.code", "42", false),
+        ("$.price", "10.5", true),
+        ("$.id", "9007199254740992", false),
+        ("$.off", "false", true),
+        ("$.off", "{ exists = true }", true),
+        ("$.empty", "{ exists = true }", true),
+        ("$.no", "{ exists = true }", false),
+        ("$.no", "{ exists = false }", true),
+        ("$.nothing", "{ not = { exists = true } }", true),
+        ("$.nothing", "{ not = 1 }", false),
+        ("$.code", "{ not = [1, 2] }", true),
+        ("$.code", "{ not = { prefix = 4 } }", false),
+        ("$.list[*].k", "\"beta\"", true),
+        ("$.list[*].k", "{ not = \"beta\" }", true),
+        ("$.list[*].k", "{ prefix = \"al\" }", true),
+        ("$.list[*].k", "{ suffix = \"al\" }", false),
+        ("$.list[?@.k == 'beta'].k", "{ contains = \"et\" }", true),
+        ("$..k", "{ regex = \"^b.*a$\" }", true),
+        ("$.list", "{ contains = \"alpha\" }", false),
+    ] {
+        assert_eq!(
+            matches(&format!("{{ json = {{ \"{path}\" = {test} }} }}"), 200, &[], body),
+            expected,
+            "{path} = {test}"
+        );
+    }
+}
+
+#[test]
+fn a_body_of_the_wrong_shape_matches_nothing() {
+    for when in [
+        r#"{ json = { "$.a" = { exists = false } } }"#,
+        r#"{ json = { "$.a" = { not = 1 } } }"#,
+        r#"{ xml = { "//a" = { exists = false } } }"#,
+    ] {
+        for body in ["", "plain words", "{\"cut\":", "<cut>"] {
+            assert!(!matches(when, 200, &[], body), "{when} on {body}");
+        }
+    }
+    assert!(matches(r#"{ json = { "$.a" = 1 } }"#, 200, &[("content-type", "text/html")], "\u{feff} {\"a\": 1}\r\n"));
+}
+
+#[test]
+fn every_condition_must_hold_and_any_alternative_will_do() {
+    for (when, expected) in [
+        (r#"{ status = "5XX" }"#, true),
+        (r#"{ status = [429, "503"] }"#, true),
+        (r#"{ status = { not = ["2xx", 503] } }"#, false),
+        (r#"{ status = 503, method = ["get", "post"] }"#, true),
+        (r#"{ status = 503, method = "GET" }"#, false),
+        (r#"{ route = "ab" }"#, true),
+        (r#"{ route = "/a/*" }"#, true),
+        (r#"{ route = { not = "ab" } }"#, false),
+        (r#"{ header = { X-LEFT = 0 } }"#, true),
+        (r#"{ header = { x-other = { exists = false } } }"#, true),
+        (r#"{ text = "Try later" }"#, true),
+        (r#"{ text = { regex = "(?i)LATER" }, status = 500 }"#, false),
+        (r#"{ transport = "response-timeout" }"#, false),
+        (r#"{ part = { "$.a" = { exists = false } } }"#, false),
+        (r#"[{ status = 400 }, { status = 503 }]"#, true),
+    ] {
+        assert_eq!(matches(when, 503, &[("x-left", "5"), ("x-left", "0")], "Try later\n"), expected, "{when}");
+    }
+}
+
+#[test]
+fn fault_21_problem_types_follow_rfc_9457() {
+    let problem = "application/problem+json";
+    for (media, body, uri) in [
+        (
+            "Application/Problem+JSON; charset=utf-8",
+            r#"{"type": "urn:x:quota", "status": "not a number"}"#,
+            Some("urn:x:quota"),
+        ),
+        (problem, r#"{"title": "No type"}"#, Some("about:blank")),
+        (problem, r#"{"type": 7}"#, Some("about:blank")),
+        (problem, r#"{"type": "/problems/quota"}"#, Some("https://p.example/problems/quota")),
+        (problem, r#"{"type": "quota"}"#, Some("https://p.example/v1/a/quota")),
+        (
+            "application/problem+xml",
+            r#"<problem xmlns="urn:ietf:rfc:7807"><type>urn:x:quota</type></problem>"#,
+            Some("urn:x:quota"),
+        ),
+        ("application/json", r#"{"type": "urn:x:quota"}"#, Some("urn:x:quota")),
+        ("application/json", r#"{"type": "error"}"#, None),
+        (problem, "[]", None),
+    ] {
+        let when = uri.map_or("{ type = { exists = true } }".into(), |uri| format!("{{ type = \"{uri}\" }}"));
+        assert_eq!(matches(&when, 403, &[("content-type", media)], body), uri.is_some(), "{body}");
+    }
+}
+
+#[test]
+fn an_own_row_replaces_the_row_of_its_name() {
+    let narrowed = rules(r#"causes = [{ name = "not-found", when = { status = 404 }, then = "park" }]"#);
+    assert_eq!([404, 410].map(|status| judge(&narrowed, status, &[], "").cause), ["not-found", "rejected"]);
+    let kept_in_place = rules(r#"causes = [{ name = "rejected", then = "park" }]"#);
+    assert_eq!([418, 429].map(|status| judge(&kept_in_place, status, &[], "").verdict.name()), ["park", "retry"]);
+}

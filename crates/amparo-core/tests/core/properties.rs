@@ -1,0 +1,69 @@
+use std::time::Duration;
+
+use amparo_core::Moment;
+use amparo_core::content::Document;
+use amparo_core::content::json::JsonPath;
+use amparo_core::content::xml::XmlPath;
+use amparo_core::engine::{Admission, Call, Identity, Scene, backoff};
+use amparo_core::guards::Guards;
+use amparo_core::policy::{Policy, RateLimit};
+use amparo_core::route::Pattern;
+use amparo_core::table::{Facts, Table};
+use amparo_core::template::Template;
+use amparo_core::units::{parse_duration, parse_size};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_wait_keeps_its_floor_its_cap_and_the_deadline(n in 1u32..2000, floor in 0u64..9000, left in 0u64..20_000, luck in 0.0..1.0) {
+        let (retry, floor, left) = (Policy::default().retry, Duration::from_millis(floor), Duration::from_millis(left));
+        match backoff::wait(&retry, n, floor, left, luck) {
+            Some(wait) => prop_assert!(floor <= wait && wait <= floor + retry.cap && wait < left),
+            None => prop_assert!(floor.is_zero() || floor >= left),
+        }
+    }
+
+    #[test]
+    fn no_span_of_the_rate_limit_holds_more_than_its_calls(calls in 1u32..6, gaps in prop::collection::vec(0u64..400, 1..80)) {
+        let per = Duration::from_secs(1);
+        let policy = Policy { rate_limit: Some(RateLimit { calls, per, wait: Duration::ZERO }), ..Policy::default() };
+        let (mut guards, mut now, mut sent) = (Guards::default(), Moment::EPOCH, Vec::new());
+        for gap in gaps {
+            now = now + Duration::from_millis(gap);
+            let mut call = Call::new(&policy, &http::Method::GET, Identity::default(), None, now);
+            let admission = call.admit(&mut Scene { policy: &policy, guards: &mut guards, audience: &|| unreachable!(), now, luck: 0.0 });
+            call.leave(&policy, &mut guards, true, now);
+            let has_room = sent.iter().filter(|at| now.since(**at) < per).count() < calls as usize;
+            prop_assert_eq!(matches!(admission, Admission::Go(_)), has_room);
+            sent.extend(has_room.then_some(now));
+        }
+    }
+
+    #[test]
+    fn a_path_finds_the_very_text_of_a_value(key in "\\PC{0,6}", value in "\\PC{0,12}", number in "-?[1-9][0-9]{0,30}\\.[0-9]{1,9}") {
+        let (key, value) = (serde_json::json!(key), serde_json::json!(value).to_string());
+        let text = format!(" {{ {key} : [ {value} ,{number}] }}\n");
+        let document = Document::new(&text);
+        prop_assert_eq!(JsonPath::parse("$.*[0]").unwrap().raw(&document), Some(value.as_str()));
+        prop_assert_eq!(JsonPath::parse("$.*[-1]").unwrap().raw(&document), Some(number.as_str()));
+    }
+
+    #[test]
+    fn parsers_take_any_text_without_panicking(text in "([{}/*@:$.% é]|json:|xml:|path:|GET|[0-9]{1,25}|ms|KiB|a){0,12}") {
+        let _ = (parse_duration(&text), parse_size(&text), XmlPath::parse(&text), JsonPath::parse(&text), Template::parse(&text));
+        if let Ok(pattern) = Pattern::parse(&text) {
+            prop_assert!(pattern.covers(&pattern));
+        }
+    }
+
+    #[test]
+    fn no_hint_changes_the_verdict(name in "retry-after|ratelimit|ratelimit-reset|date", value in "([0-9]{1,30}|[-.e;=\", ]|inf|r|t|reset){0,8}") {
+        let headers = [(name.parse().unwrap(), value.parse().unwrap())].into_iter().collect();
+        let facts = Facts::default().answered(http::StatusCode::TOO_MANY_REQUESTS, &headers, None);
+        let table = Table::default();
+        prop_assert_eq!(&table.judge(&facts, Moment::EPOCH).row.name, "rate-limited");
+    }
+}

@@ -1,0 +1,22 @@
+//! The real binary, against scripted providers on loopback.
+//!
+//! Tests named `fault_NN` pin down a fault that other proxies and clients have shipped.
+
+mod access;
+mod bad_input;
+mod budgets;
+mod causes;
+mod commands;
+mod credentials;
+mod fallbacks;
+mod forwarding;
+mod guards;
+mod http2;
+mod operating;
+mod parts;
+mod repeating;
+mod streaming;
+mod support;
+mod tls;
+mod verifying;
+mod waiting;

@@ -1,0 +1,179 @@
+//! The `amparo` binary as a child process.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Call, until};
+
+/// Short waits, so that tests are quick, and nothing else.
+const DEFAULTS: &str = "[defaults]\nretry = { base = \"5ms\" }\nunclassified = { wait = \"10ms\" }\n";
+
+pub struct Gateway {
+    child: Child,
+    pub folder: TempDir,
+    log: Arc<Mutex<Vec<Value>>>,
+    pub address: SocketAddr,
+    pub admin: SocketAddr,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+/// Runs a command to its end in `folder`.
+pub fn amparo(folder: &Path, args: &[&str], input: &str) -> Ran {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_amparo"));
+    let mut child = command
+        .args(args)
+        .current_dir(folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // A command that fails early does not read it.
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+}
+
+/// `config` continues the `[server]` table.
+fn whole(config: &str) -> String {
+    format!("{DEFAULTS}[server]\nlisten = \"127.0.0.1:0\"\nadmin_listen = \"127.0.0.1:0\"\n{config}\n")
+}
+
+impl Gateway {
+    pub async fn start(config: &str) -> Gateway {
+        Gateway::with_files(config, &[]).await
+    }
+
+    pub async fn with_files(config: &str, files: &[(&str, &str)]) -> Gateway {
+        let folder = TempDir::new().unwrap();
+        for (name, text) in [("amparo.toml", whole(config).as_str())].iter().chain(files) {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        Gateway::launch(folder, &[]).await
+    }
+
+    pub async fn launch(folder: TempDir, args: &[&str]) -> Gateway {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_amparo"));
+        command.args(["serve", "--log-format", "json"]).args(args).env("TEST_SECRET", "s3cret-from-env");
+        let mut child = command.current_dir(folder.path()).stderr(Stdio::piped()).spawn().unwrap();
+        let (lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<Vec<Value>>>::default());
+        let writing = log.clone();
+        std::thread::spawn(move || {
+            for line in lines.map_while(Result::ok) {
+                writing.lock().unwrap().push(serde_json::from_str(&line).unwrap_or(Value::String(line)));
+            }
+        });
+        let unknown = ([127, 0, 0, 1], 0).into();
+        let mut gateway = Gateway { child, folder, log, address: unknown, admin: unknown };
+        until("the gateway is ready", async || {
+            assert!(gateway.child.try_wait().unwrap().is_none(), "the gateway ended: {:#?}", gateway.log);
+            !gateway.logged("ready").is_empty()
+        })
+        .await;
+        (gateway.address, gateway.admin) = (gateway.listener("gateway"), gateway.listener("admin"));
+        gateway
+    }
+
+    pub fn listener(&self, kind: &str) -> SocketAddr {
+        let line = self.logged("listening").into_iter().rfind(|line| line["listener"] == kind).unwrap();
+        line["url"].as_str().unwrap().trim_start_matches("http://").parse().unwrap()
+    }
+
+    pub fn request(&self, method: &str, target: &str) -> Call {
+        Call::new(self.address, method, target)
+    }
+
+    pub fn get(&self, target: &str) -> Call {
+        self.request("GET", target)
+    }
+
+    pub fn post(&self, target: &str, body: impl AsRef<[u8]>) -> Call {
+        self.request("POST", target).body(body)
+    }
+
+    pub fn admin(&self, target: &str) -> Call {
+        Call::new(self.admin, "GET", target)
+    }
+
+    /// The first dependency, as the admin API has it.
+    pub async fn status(&self) -> Value {
+        self.admin("/api/dependencies").send().await.json()["dependencies"][0].take()
+    }
+
+    pub async fn until_status(&self, member: &str, value: impl Into<Value>) {
+        let value = value.into();
+        until(&format!("{member} is {value}"), async || self.status().await[member] == value).await;
+    }
+
+    pub async fn metrics(&self) -> HashMap<String, f64> {
+        let got = self.admin("/metrics").send().await;
+        let samples = got.text().lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '));
+        samples.map(|(series, value)| (series.into(), value.parse().unwrap())).collect()
+    }
+
+    /// The log lines whose message starts so.
+    pub fn logged(&self, message: &str) -> Vec<Value> {
+        let log = self.log.lock().unwrap();
+        log.iter()
+            .filter(|line| line["message"].as_str().is_some_and(|own| own.starts_with(message)))
+            .cloned()
+            .collect()
+    }
+
+    pub async fn until_logged(&self, message: &str, count: usize) -> Vec<Value> {
+        until(&format!("`{message}` is logged"), async || self.logged(message).len() >= count).await;
+        self.logged(message)
+    }
+
+    pub fn whole_log(&self) -> String {
+        format!("{:?}", self.log)
+    }
+
+    /// Writes a file, and returns the log line of the reload that follows.
+    pub async fn change_file(&self, name: &str, text: &str) -> Value {
+        let before = self.logged("configuration").len();
+        std::fs::write(self.folder.path().join(name), text).unwrap();
+        self.until_logged("configuration", before + 1).await.pop().unwrap()
+    }
+
+    pub async fn reconfigure(&self, config: &str) -> Value {
+        self.change_file("amparo.toml", &whole(config)).await
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap().success()
+        );
+    }
+
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        until("the gateway has ended", async || self.child.try_wait().unwrap().is_some()).await;
+        self.child.wait().unwrap().code()
+    }
+
+    /// The most memory that it has held, where the system tells.
+    pub fn peak_megabytes(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,38 @@
+pub mod caller;
+pub mod gateway;
+pub mod provider;
+
+use std::time::Duration;
+
+pub use caller::{Call, Got};
+pub use gateway::{Gateway, amparo};
+pub use provider::{Provider, Reply, Seen};
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub async fn pause(millis: u64) {
+    tokio::time::sleep(ms(millis)).await;
+}
+
+/// Waits for something that is bound to happen soon.
+pub async fn until(what: &str, mut happened: impl AsyncFnMut() -> bool) {
+    for _ in 0..2000 {
+        if happened().await {
+            return;
+        }
+        pause(10).await;
+    }
+    panic!("gave up waiting until {what}");
+}
+
+/// A gateway with one dependency, `p`, whose further keys are `config`.
+pub async fn gateway_to(provider: &Provider, config: &str) -> Gateway {
+    Gateway::start(&format!("[dependencies.p]\nurl = \"{}\"\n{config}", provider.url())).await
+}
+
+pub async fn pair(config: &str, script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> (Gateway, Provider) {
+    let provider = Provider::start(script).await;
+    (gateway_to(&provider, config).await, provider)
+}

@@ -1,0 +1,223 @@
+//! An HTTP/1.1 provider that says exactly the bytes that its script gives.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, HeaderName};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
+use super::ms;
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    /// How many requests came before it.
+    pub index: usize,
+    pub connection: usize,
+    pub at: Instant,
+    pub method: String,
+    pub target: String,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Seen {
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
+enum Step {
+    Send(Vec<u8>),
+    Wait(Duration),
+    Close,
+}
+
+#[derive(Default)]
+pub struct Reply(Vec<Step>);
+
+impl Reply {
+    pub fn new(status: u16, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
+        let lines: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let head = format!("HTTP/1.1 {status} X\r\n{lines}Content-Length: {}\r\n\r\n", body.as_ref().len());
+        Reply::raw([head.as_bytes(), body.as_ref()].concat())
+    }
+
+    pub fn status(status: u16) -> Reply {
+        Reply::new(status, &[], "")
+    }
+
+    pub fn json(status: u16, body: impl ToString) -> Reply {
+        Reply::new(status, &[("Content-Type", "application/json")], body.to_string())
+    }
+
+    pub fn raw(bytes: impl AsRef<[u8]>) -> Reply {
+        Reply::default().send(bytes)
+    }
+
+    pub fn chunked(content_type: &str) -> Reply {
+        Reply::raw(format!("HTTP/1.1 200 OK\r\nContent-Type: {content_type}\r\nTransfer-Encoding: chunked\r\n\r\n"))
+    }
+
+    pub fn hang() -> Reply {
+        Reply::default().wait(600_000)
+    }
+
+    /// Closes the connection without a word.
+    pub fn cut() -> Reply {
+        Reply::default().close()
+    }
+
+    pub fn send(mut self, bytes: impl AsRef<[u8]>) -> Reply {
+        self.0.push(Step::Send(bytes.as_ref().to_vec()));
+        self
+    }
+
+    /// An empty chunk ends the body.
+    pub fn chunk(self, text: &str) -> Reply {
+        self.send(format!("{:x}\r\n{text}\r\n", text.len()))
+    }
+
+    pub fn dribble(self, text: &str, gap: u64) -> Reply {
+        text.bytes().fold(self, |reply, byte| reply.wait(gap).send([byte]))
+    }
+
+    pub fn wait(mut self, millis: u64) -> Reply {
+        self.0.push(Step::Wait(ms(millis)));
+        self
+    }
+
+    pub fn after(mut self, millis: u64) -> Reply {
+        self.0.insert(0, Step::Wait(ms(millis)));
+        self
+    }
+
+    pub fn close(mut self) -> Reply {
+        self.0.push(Step::Close);
+        self
+    }
+}
+
+struct State {
+    script: Box<dyn Fn(&Seen) -> Reply + Send + Sync>,
+    seen: Mutex<Vec<Seen>>,
+    open: AtomicUsize,
+    most_open: AtomicUsize,
+}
+
+pub struct Provider {
+    pub address: SocketAddr,
+    state: Arc<State>,
+    accepting: JoinHandle<()>,
+}
+
+impl Provider {
+    pub async fn start(script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Provider {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, script) = (listener.local_addr().unwrap(), Box::new(script));
+        let state = Arc::new(State { script, seen: Mutex::default(), open: 0.into(), most_open: 0.into() });
+        let shared = state.clone();
+        let accepting = tokio::spawn(async move {
+            for connection in 0.. {
+                let (stream, _) = listener.accept().await.unwrap();
+                stream.set_nodelay(true).unwrap();
+                tokio::spawn(serve(BufReader::new(stream), connection, shared.clone()));
+            }
+        });
+        Provider { address, state, accepting }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn seen(&self) -> Vec<Seen> {
+        self.state.seen.lock().unwrap().clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.state.seen.lock().unwrap().len()
+    }
+
+    /// Each request's method and target.
+    pub fn lines(&self) -> Vec<String> {
+        self.seen().iter().map(|seen| format!("{} {}", seen.method, seen.target)).collect()
+    }
+
+    pub async fn has_seen(&self, count: usize) {
+        super::until("the provider has its requests", async || self.count() >= count).await;
+    }
+
+    pub fn most_open(&self) -> usize {
+        self.state.most_open.load(SeqCst)
+    }
+
+    /// The time between request `index` and the one before it.
+    pub fn gap(&self, index: usize) -> Duration {
+        let seen = self.seen();
+        seen[index].at - seen[index - 1].at
+    }
+
+    pub fn stop_listening(&self) {
+        self.accepting.abort();
+    }
+}
+
+async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> Option<Seen> {
+    let mut line = String::new();
+    stream.read_line(&mut line).await.ok()?;
+    let mut words = line.split(' ');
+    let (method, target) = (words.next()?.to_owned(), words.next()?.to_owned());
+    let mut headers = HeaderMap::new();
+    loop {
+        line.clear();
+        stream.read_line(&mut line).await.ok().filter(|length| *length > 0)?;
+        let Some((name, value)) = line.split_once(':') else { break };
+        headers.append(name.parse::<HeaderName>().unwrap(), value.trim().parse().unwrap());
+    }
+    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.to_str().unwrap().parse().unwrap())];
+    stream.read_exact(&mut body).await.ok()?;
+    Some(Seen { index: 0, connection, at: Instant::now(), method, target, headers, body })
+}
+
+async fn serve(mut stream: BufReader<TcpStream>, connection: usize, state: Arc<State>) {
+    while let Some(mut request) = read_request(&mut stream, connection).await {
+        {
+            let mut seen = state.seen.lock().unwrap();
+            request.index = seen.len();
+            seen.push(request.clone());
+        }
+        state.most_open.fetch_max(state.open.fetch_add(1, SeqCst) + 1, SeqCst);
+        let alive = play(&mut stream, (state.script)(&request)).await;
+        state.open.fetch_sub(1, SeqCst);
+        if !alive {
+            return;
+        }
+    }
+}
+
+async fn play(stream: &mut BufReader<TcpStream>, reply: Reply) -> bool {
+    for step in reply.0 {
+        let alive = match step {
+            Step::Send(bytes) => stream.write_all(&bytes).await.is_ok(),
+            // Anything to read in the middle of an answer is the gateway hanging up.
+            Step::Wait(time) => tokio::time::timeout(time, stream.fill_buf()).await.is_err(),
+            Step::Close => false,
+        };
+        if !alive {
+            return false;
+        }
+    }
+    true
+}
