@@ -29,9 +29,14 @@ pub struct Ran {
     pub err: String,
 }
 
+/// `AMPARO_BIN` names another build to test, such as the release one.
+pub fn binary() -> String {
+    std::env::var("AMPARO_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_amparo").into())
+}
+
 /// Runs a command to its end in `folder`.
 pub fn amparo(folder: &Path, args: &[&str], input: &str) -> Ran {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_amparo"));
+    let mut command = Command::new(binary());
     let mut child = command
         .args(args)
         .current_dir(folder)
@@ -66,8 +71,9 @@ impl Gateway {
     }
 
     pub async fn launch(folder: TempDir, args: &[&str]) -> Gateway {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_amparo"));
+        let mut command = Command::new(binary());
         command.args(["serve", "--log-format", "json"]).args(args).env("TEST_SECRET", "s3cret-from-env");
+        command.env("SSL_CERT_FILE", "system-roots.pem");
         let mut child = command.current_dir(folder.path()).stderr(Stdio::piped()).spawn().unwrap();
         let (lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<Vec<Value>>>::default());
         let writing = log.clone();

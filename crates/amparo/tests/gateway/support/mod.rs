@@ -1,5 +1,6 @@
 pub mod caller;
 pub mod gateway;
+pub mod outside;
 pub mod provider;
 
 use std::time::Duration;

@@ -1,0 +1,82 @@
+"""What the benchmarks share: the release binary, nginx and wrk as child processes on loopback."""
+
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+AMPARO = os.environ.get("AMPARO_BIN", str(Path(__file__).parent.parent / "target/release/amparo"))
+# The proxy under test has one core to itself. The load and the provider share another.
+LOAD_CORE, PROXY_CORE = sorted(os.sched_getaffinity(0))[:2]
+
+
+@dataclass
+class Server:
+    pid: int
+    port: int
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@contextmanager
+def _serve(command: list[str], config: str, port: int, core: int | None) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config").write_text(config)
+        pinned = [] if core is None else ["taskset", "-c", str(core)]
+        process = subprocess.Popen(pinned + command, cwd=folder, stderr=subprocess.DEVNULL)
+        try:
+            while True:
+                if process.poll() is not None:
+                    raise SystemExit(f"{command[0]} did not start with:\n{config}")
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.02)
+            yield Server(process.pid, port)
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
+def amparo(dependencies: str, core: int | None = None) -> Iterator[Server]:
+    port = free_port()
+    config = f'[server]\nlisten = "127.0.0.1:{port}"\nadmin_listen = "127.0.0.1:0"\n{dependencies}'
+    with _serve([AMPARO, "serve", "-c", "config"], config, port, core) as server:
+        yield server
+
+
+@contextmanager
+def nginx(location: str, core: int, upstream: str = "") -> Iterator[Server]:
+    port = free_port()
+    temporary = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    config = f"""daemon off; master_process off; pid pid; events {{ worker_connections 1000; }}
+        http {{ access_log off; keepalive_requests 100000000; {temporary} {upstream}
+            server {{ listen 127.0.0.1:{port}; location / {{ {location} }} }} }}"""
+    with _serve(["nginx", "-p", ".", "-e", "stderr", "-c", "config"], config, port, core) as server:
+        yield server
+
+
+def wrk(url: str, seconds: int, script: Path | None = None) -> tuple[int, int]:
+    """Returns how many requests were answered, and how many of them with an error status."""
+    command = ["taskset", "-c", str(LOAD_CORE), "wrk", "-t1", "-c64", f"-d{seconds}s", url]
+    output = subprocess.check_output(command + (["-s", str(script)] if script else []), text=True)
+    answered, errors = re.search(r"(\d+) requests in", output), re.search(r"3xx responses: (\d+)", output)
+    return int(answered[1]) if answered else 0, int(errors[1]) if errors else 0
