@@ -39,6 +39,9 @@ fn head(rest: &mut &[u8]) -> Result<Response<()>, &'static str> {
     let mut response = Response::new(());
     for (index, whole_line) in rest.split_inclusive(|byte| *byte == b'\n').enumerate() {
         let line = whole_line.trim_ascii();
+        if line.contains(&b'\r') {
+            return Err("lines end in a lone carriage return; save the file with LF or CRLF");
+        }
         if index == 0 {
             let code = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).nth(1).unwrap_or_default();
             *response.status_mut() = StatusCode::from_bytes(code).map_err(|_| "the status line has no status code")?;
@@ -81,6 +84,7 @@ mod tests {
     #[test]
     fn what_is_not_a_response_is_named() {
         assert!(parse(b"{\"error\": 1}").unwrap_err().contains("curl -i"));
+        assert!(parse(b"HTTP/1.1 429 \ra: b\r\r{}").unwrap_err().contains("carriage return"));
         assert!(parse(b"HTTP/1.1 OK\n").unwrap_err().starts_with("line 1: the status line"));
         assert!(parse(b"HTTP/1.1 200\na: b\n{\"ok\": false}").unwrap_err().starts_with("line 3: this is not a header"));
     }

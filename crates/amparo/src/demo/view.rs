@@ -139,7 +139,7 @@ impl View<'_> {
             self.row(page.name(), |side| {
                 let tally = side.shop.total(page);
                 let fallback =
-                    if tally.by_fallback > 0 { format!(", {} by fallback", tally.by_fallback) } else { String::new() };
+                    if tally.by_fallback > 0 { format!(", {} fallback", tally.by_fallback) } else { String::new() };
                 (
                     if tally.lost == 0 { GREEN } else { RED },
                     format!("{} ({} of {}{fallback})", percent(tally), tally.served, tally.served + tally.lost),
