@@ -1,6 +1,7 @@
 //! A dependency at run time: its configuration, connections and guards.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use amparo_core::Fingerprint;
 use amparo_core::guards::{Guards, LaneId, Lanes};
@@ -19,6 +20,8 @@ pub(crate) struct Dependency {
     pub pool: Arc<Pool>,
     pub guards: Arc<Mutex<Guards>>,
     pub tokens: Option<Arc<Tokens>>,
+    /// Bytes of large request bodies that its calls hold.
+    pub uploads: Arc<AtomicUsize>,
     pub meters: Meters,
     pub shared: Arc<Shared>,
     /// Who is called and as whom, apart from what a request's own headers say.
@@ -46,6 +49,7 @@ impl Dependency {
             pool: same_pool.cloned().unwrap_or_else(|| Pool::new(config.endpoint.clone())),
             guards,
             tokens,
+            uploads: old.map_or_else(Arc::default, |old| old.uploads.clone()),
             meters: Meters::new(&shared.metrics, &config.name, config.rules.routes.len()),
             shared: shared.clone(),
             account: config.endpoint.account.and(config.name.as_bytes()).and(client),

@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     attempts: Family<Labels, Counter>,
     retries: Family<Labels, Counter>,
     probes: Family<Labels, Counter>,
+    cuts: Family<Labels, Counter>,
     call_seconds: Histograms,
     attempt_seconds: Histograms,
 }
@@ -36,8 +37,8 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub fn new() -> Metrics {
         let histograms = || Histograms::new_with_constructor(|| Histogram::new(BUCKETS));
-        let (calls, attempts, retries, probes) = Default::default();
-        Metrics { calls, attempts, retries, probes, call_seconds: histograms(), attempt_seconds: histograms() }
+        let (calls, attempts, retries, probes, cuts) = Default::default();
+        Metrics { calls, attempts, retries, probes, cuts, call_seconds: histograms(), attempt_seconds: histograms() }
     }
 
     /// Registers every series, with the guards' state as it is now.
@@ -46,6 +47,7 @@ impl Metrics {
         registry.register("attempts", "Attempts by cause and verdict", self.attempts.clone());
         registry.register("retries", "Repeats by the cause that they followed and their result", self.retries.clone());
         registry.register("probes", "Verify probes by what they found", self.probes.clone());
+        registry.register("cut_answers", "Streamed answers that did not reach their end", self.cuts.clone());
         registry.register("call_duration_seconds", "Time until a call's answer starts", self.call_seconds.clone());
         registry.register("attempt_duration_seconds", "Time until an attempt is judged", self.attempt_seconds.clone());
         let [state, in_flight, waiting, in_doubt]: [Family<Labels, Gauge>; 4] = Default::default();
@@ -133,6 +135,10 @@ impl Meters {
                 .inc();
         }
         self.attempt_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn cut(&self) {
+        self.metrics.cuts.get_or_create(&labels(&self.dependency, &[])).inc();
     }
 
     pub fn probe(&self, result: &str) {

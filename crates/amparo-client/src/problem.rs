@@ -85,7 +85,8 @@ impl Problem {
         );
         let headers = response.headers_mut();
         label(headers, Outcome::Failed, 0);
-        label_failure(headers, &self.cause, Verdict::Close, &call);
+        let verdict = if self.status.is_server_error() { Verdict::Retry } else { Verdict::Close };
+        label_failure(headers, &self.cause, verdict, &call);
         proxy_status(headers, Some(&self.cause), None);
         response
     }

@@ -81,12 +81,16 @@ impl StaleCache {
         shelf.shrink();
     }
 
-    /// Takes note of an `ok` answer. If it cannot be kept, the older copy goes too, as it is no longer the last.
+    /// Takes note of an `ok` answer. If it forbids a copy, the older one goes too.
     pub fn keep(&self, key: Fingerprint, request: &HeaderMap, answer: &Answer, force: bool, now: Moment) {
         let forbidden = directs(&answer.headers, &["no-store", "no-cache", "must-revalidate", "proxy-revalidate"])
             || directs(request, &["no-store"]);
-        if answer.rest.is_some() || (forbidden && !force) || members(&answer.headers, &VARY).any(|name| name == "*") {
+        if (forbidden && !force) || members(&answer.headers, &VARY).any(|name| name == "*") {
             return self.0.lock().remove(&key);
+        }
+        // Neither is known to be better than what we have: the one may yet be cut, the other may lead to a maintenance page.
+        if answer.rest.is_some() || answer.status.is_redirection() {
+            return;
         }
         // Copied, because the originals are slices that would keep a whole read buffer alive.
         let own = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());

@@ -13,7 +13,7 @@ use crate::dependency::Dependency;
 #[non_exhaustive]
 pub struct DependencyStatus {
     pub name: String,
-    /// As the configuration has it, with any `${...}` left in.
+    /// Without its path, which may hold a secret.
     pub url: String,
     pub preset: Option<String>,
     /// `closed`, `open`, `half-open` or `off`.

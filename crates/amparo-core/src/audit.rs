@@ -14,8 +14,10 @@ pub struct Remark {
     pub message: String,
 }
 
-/// `own` are the routes that the user wrote, and `rest` is the route of all other requests.
-pub fn audit(own: &[Route], rest: &Route, table: &Table) -> Vec<Remark> {
+/// The user wrote the first `own` of `routes`. A preset's follow, and last the route of all other requests.
+pub fn audit(routes: &[Route], own: usize, table: &Table) -> Vec<Remark> {
+    let Some((rest, listed)) = routes.split_last() else { return Vec::new() };
+    let (own, presets) = listed.split_at(own);
     let mut remarks = Vec::new();
     let mut remark = |kind, message| remarks.push(Remark { kind, message });
     if own.iter().chain([rest]).all(|route| route.policy.fallback.is_empty()) {
@@ -45,6 +47,18 @@ pub fn audit(own: &[Route], rest: &Route, table: &Table) -> Vec<Remark> {
             remark(
                 "shadowed-route",
                 format!("route `{}` is shadowed by `{}` and never matches. Move it up.", route.name, earlier.name),
+            );
+        }
+    }
+    for theirs in presets {
+        let hides = |route: &&Route| route.pattern.covers(&theirs.pattern) && !theirs.pattern.covers(&route.pattern);
+        if let Some(wider) = own.iter().filter(|route| route.when.is_none()).find(hides) {
+            remark(
+                "shadowed-route",
+                format!(
+                    "route `{}` hides the preset's route `{}` and what it sets. Narrow it.",
+                    wider.name, theirs.name
+                ),
             );
         }
     }

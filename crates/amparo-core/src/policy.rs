@@ -120,6 +120,8 @@ impl RateLimit {
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub request_body: usize,
+    /// All the request bodies that a dependency's calls hold at once.
+    pub uploads: usize,
     pub inspect: usize,
     /// Writes that a dependency can hold in flight or in doubt under an operation's name.
     pub doubts: usize,
@@ -167,7 +169,7 @@ impl Default for Policy {
             },
             bulkhead: Bulkhead { concurrency: 64, waiting: 64, wait: ms(250) },
             rate_limit: None,
-            limits: Limits { request_body: 10 << 20, inspect: 1 << 20, doubts: 100_000 },
+            limits: Limits { request_body: 10 << 20, uploads: 256 << 20, inspect: 1 << 20, doubts: 100_000 },
             lanes: Lanes::default(),
             fallback: Vec::new(),
             read: None,

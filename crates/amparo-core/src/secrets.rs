@@ -72,10 +72,13 @@ pub fn mask_body(secrets: &[Secret], text: &str) -> String {
 pub fn is_secret_field(secrets: &[Secret], name: &str) -> bool {
     // `card[number]` is how forms write `$.card.number`.
     let steps = name.split(['[', ']']).filter(|step| !step.is_empty()).take(16).collect::<Vec<_>>();
-    let nested = steps.iter().rev().fold(serde_json::json!(true), |inner, step| serde_json::json!({ *step: inner }));
+    let nested = steps.iter().rev().fold(serde_json::json!(true), |inner, step| match step.parse::<u8>() {
+        Ok(index) => serde_json::Value::Array((0..index).map(|_| serde_json::Value::Null).chain([inner]).collect()),
+        Err(_) => serde_json::json!({ *step: inner }),
+    });
     secrets.iter().any(|secret| match &secret.place {
         SecretPlace::Query(own) => own == name,
-        SecretPlace::Json(path) => !path.select(&nested).is_empty(),
+        SecretPlace::Json(path) => path.select(&nested).iter().any(|found| !found.is_null()),
         SecretPlace::Header(_) | SecretPlace::Xml(_) => false,
     })
 }
@@ -151,6 +154,8 @@ mod tests {
             r#"{"card":{"number":"***","name":"A"}}"#
         );
         assert!(is_secret_field(&secrets, "card[number]"));
+        let listed = [Secret { place: SecretPlace::Json(JsonPath::parse("$.cards[1].number").unwrap()), value: None }];
+        assert!(is_secret_field(&listed, "cards[1][number]") && !is_secret_field(&listed, "cards[2][number]"));
         assert!(!is_secret_field(&secrets, "card[name]"));
     }
 }

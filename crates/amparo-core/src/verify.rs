@@ -129,8 +129,15 @@ fn speaks_for(when: &When, facts: &Facts, verdict: Verdict) -> bool {
         Condition::Status(_) => facts.status.is_some_and(|status| !status.is_success()),
         other => other.test().is_some_and(|test| !test.is_negative()),
     };
+    // Nor does `{"message": "maintenance"}` show that `$.data[0]` is absent: it has no `$.data` at all.
+    let has_its_place = |condition: &Condition| match (condition, facts.body.and_then(Document::json)) {
+        (Condition::Json(path, _), Some(root)) => path.first_step().is_none_or(|step| !step.select(root).is_empty()),
+        _ => true,
+    };
     match verdict {
-        Verdict::Ok if facts.status.is_some_and(|status| status.is_success()) => true,
+        Verdict::Ok if facts.status.is_some_and(|status| status.is_success()) => {
+            when.conditions().iter().any(names_it) || when.conditions().iter().all(has_its_place)
+        }
         Verdict::Retry | Verdict::Verify => false,
         _ => when.conditions().iter().any(names_it),
     }

@@ -33,6 +33,8 @@ pub(super) struct Attempt<'d> {
     pub miss: Option<Miss>,
     /// The provider's own name for the error.
     pub error_key: Option<String>,
+    /// The answer is a failure that shows some of the write carried out.
+    pub partial: bool,
 }
 
 /// Why an attempt has no answer from the provider.
@@ -43,7 +45,7 @@ pub(super) enum Miss {
 
 impl<'d> Attempt<'d> {
     fn answered(judgement: Judgement<'d>) -> Attempt<'d> {
-        Attempt { judgement, finding: Finding::new(judgement, None), miss: None, error_key: None }
+        Attempt { judgement, finding: Finding::new(judgement, None), miss: None, error_key: None, partial: false }
     }
 }
 
@@ -111,7 +113,9 @@ impl<'d> Sender<'d> {
             }
             (Err(miss), _) => {
                 let attempt = self.judge_miss(request, miss, span);
-                parts.into_iter().for_each(|parts| parts.take_failure(attempt.judgement.row, attempt.finding.effect));
+                if let Some(parts) = parts {
+                    parts.take_failure(attempt.judgement.row, attempt.finding.effect);
+                }
                 (attempt, None)
             }
         }
@@ -123,6 +127,14 @@ impl<'d> Sender<'d> {
         let body = text.as_deref().map(|text| answer.document(text));
         let facts = self.facts(request, keyed).answered(answer.status, &answer.headers, body.as_ref());
         let mut attempt = Attempt::answered(table.judge(&facts, now));
+        if !policy.is_read(&request.method)
+            && matches!(attempt.finding.effect, Effect::NotApplied | Effect::Running)
+            && table.partial_when.iter().any(|when| when.matches(&facts))
+        {
+            // Whatever the row says of the rest, sending it all again would repeat what was done.
+            attempt.partial = true;
+            attempt.finding = Finding { verdict: Verdict::Close, effect: Effect::Known, ..attempt.finding };
+        }
         let replayed = policy.idempotency.as_ref().and_then(|keys| keys.replayed.as_ref());
         if keyed
             && !attempt.finding.verdict.may_pass()
@@ -169,10 +181,16 @@ impl<'d> Sender<'d> {
                 },
             };
         let mut finding = Finding { out_of_time: now >= span.deadline, ..Finding::new(judgement, transport) };
-        if matches!(miss, Miss::Token(_)) {
-            finding.effect = Effect::NotApplied;
+        match &miss {
+            Miss::Token(_) => finding.effect = Effect::NotApplied,
+            // Without its body the answer gives no verdict, but the wait that it asked for stands.
+            Miss::Provider(Failure { head: Some(head), .. }) if !head.0.is_success() => {
+                let asked = table.judge(&self.facts(request, false).answered(head.0, &head.1, None), now);
+                (finding.hint, finding.pause) = (finding.hint.max(asked.hint), finding.pause || asked.row.pause);
+            }
+            Miss::Provider(_) => {}
         }
-        Attempt { judgement, finding, miss: Some(miss), error_key: None }
+        Attempt { judgement, finding, miss: Some(miss), error_key: None, partial: false }
     }
 
     /// Asks whether `write` was applied. If it was, the probe's answer comes back judged as the write's own.
@@ -206,7 +224,9 @@ impl<'d> Sender<'d> {
                 },
             }
         };
-        narrowed.into_iter().for_each(|part| answer.rewrite(part));
+        if let Some(part) = narrowed {
+            answer.rewrite(part);
+        }
         let attempt = self.judge(write, false, &answer, None);
         (Probed::Applied(attempt.finding.verdict), Some((attempt, answer)))
     }

@@ -5,17 +5,17 @@ use std::time::Duration;
 use amparo_core::engine::Identity;
 use amparo_core::policy::Policy;
 use amparo_core::route::{self, Route};
-use amparo_core::units::{parse_duration, show_size};
+use amparo_core::units::parse_duration;
 use amparo_core::verify::Probe;
 use amparo_core::{Fingerprint, Moment, Request, secrets};
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
-use http_body_util::BodyExt;
 
+use super::upload::{self, Room};
 use crate::dependency::Dependency;
 use crate::trace::Trace;
-use crate::{Problem, clock, headers};
+use crate::{Problem, headers};
 
 const MAX_TARGET: usize = 32 << 10;
 const MAX_OPERATION: usize = 256;
@@ -34,6 +34,7 @@ pub(super) struct Prepared {
     pub identity: Identity,
     pub trace: Trace,
     pub probe: Option<Box<Probe>>,
+    pub room: Option<Room>,
 }
 
 /// The index of the request's route, and the request or why it is refused.
@@ -53,13 +54,16 @@ where
     let prepared = async {
         check_line(&request)?;
         let options = options(&request.headers)?;
-        let has_body = !body.is_end_stream();
+        let (has_body, mut room) = (!body.is_end_stream(), None);
         // A `when` may need the body to choose the route, so until then the widest limits hold.
         let candidates = if routes[index].when.is_some() { &routes[index..] } else { &routes[index..=index] };
         if has_body {
-            let limit = candidates.iter().map(|route| route.policy.limits.request_body).max().unwrap_or_default();
+            let limits = candidates.iter().map(|route| route.policy.limits).max_by_key(|limits| limits.request_body);
             let total = candidates.iter().map(|route| route.policy.timeouts.total).max().unwrap_or_default();
-            request.body = upload(body, limit, now + options.timeout.map_or(total, |own| own.min(total))).await?;
+            let deadline = now + options.timeout.map_or(total, |own| own.min(total));
+            (request.body, room) =
+                upload::read(body, limits.unwrap_or(routes[index].policy.limits), &dependency.uploads, deadline)
+                    .await?;
         }
         if candidates.len() > 1 {
             index += route::select(candidates, &request);
@@ -73,7 +77,7 @@ where
             request.headers.remove(EXPECT);
             request.headers.insert(CONTENT_LENGTH, request.body.len().into());
         }
-        prepare(request, options, &routes[index], dependency)
+        prepare(request, options, room, &routes[index], dependency)
     };
     let prepared = prepared.await;
     (index, prepared)
@@ -135,55 +139,16 @@ fn options(headers: &HeaderMap) -> Result<Options, Problem> {
     Ok(options)
 }
 
-fn too_large(limit: usize) -> Problem {
-    let detail = format!("The body is larger than {} (limits.request_body).", show_size(limit));
-    Problem::new("request-too-large", StatusCode::PAYLOAD_TOO_LARGE, detail)
-}
-
-/// Nothing is sent until the whole body is here: every attempt then carries the same bytes, and an
-/// upload that breaks off never reaches the provider.
-async fn upload<B: http_body::Body<Data = Bytes> + Unpin>(
-    mut body: B,
-    limit: usize,
-    deadline: Moment,
-) -> Result<Bytes, Problem> {
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large(limit));
-    }
-    let read = async {
-        let mut whole = BytesMut::new();
-        loop {
-            let Some(frame) = body.frame().await else { return Ok(whole.freeze()) };
-            let frame = frame.map_err(|_| Problem::bad_request("The request's body broke off or is malformed."))?;
-            let data = frame.into_data().unwrap_or_default();
-            if whole.len() + data.len() > limit {
-                return Err(too_large(limit));
-            }
-            if whole.is_empty() && body.is_end_stream() {
-                return Ok(data);
-            }
-            whole.extend_from_slice(&data);
-        }
-    };
-    let late = |_| {
-        Err(Problem::new(
-            "request-timeout",
-            StatusCode::REQUEST_TIMEOUT,
-            "The request's body did not arrive before the call's deadline.",
-        ))
-    };
-    tokio::time::timeout_at(clock::instant(deadline), read).await.unwrap_or_else(late)
-}
-
 fn prepare(
     mut request: Request,
     options: Options,
+    room: Option<Room>,
     route: &Route,
     dependency: &Dependency,
 ) -> Result<Prepared, Problem> {
     let policy = &route.policy;
     if request.body.len() > policy.limits.request_body {
-        return Err(too_large(policy.limits.request_body));
+        return Err(upload::too_large(policy.limits.request_body));
     }
     let trace = Trace::take(&mut request.headers, policy.trace);
     // Before secrets are filled in, so that renewing one does not make this another request.
@@ -199,7 +164,7 @@ fn prepare(
         let prepared = probe.insert(Box::new(verify.prepare(&request, &route.pattern, policy).map_err(unfit)?));
         secrets::fill(&policy.secrets, &mut prepared.request, policy.limits.request_body);
     }
-    Ok(Prepared { request, timeout: options.timeout, identity, trace, probe })
+    Ok(Prepared { request, timeout: options.timeout, identity, trace, probe, room })
 }
 
 /// Adds the configured headers and secrets.

@@ -6,6 +6,7 @@ mod intake;
 mod relay;
 mod respond;
 mod seat;
+mod upload;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -57,7 +58,14 @@ where
         prepared.timeout,
         began,
     );
-    let mut seat = Seat { dependency: dependency.clone(), route, call, hung_up: None };
+    let mut seat = Seat {
+        dependency: dependency.clone(),
+        route,
+        call,
+        trace: prepared.trace,
+        unanswered_since: Some(began),
+        hung_up: None,
+    };
     if seat.call.is_read() {
         return run(&dependency, seat, prepared, began).await;
     }
@@ -89,7 +97,7 @@ impl Drop for Write {
 }
 
 async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began: Moment) -> Response<Body> {
-    let Prepared { request, trace, probe, identity, .. } = prepared;
+    let Prepared { request, trace, probe, identity, room: _room, .. } = prepared;
     let route = &dependency.routes()[seat.route];
     let (sender, policy) = (Sender { dependency, route, trace }, &route.policy);
     let mut progress = Progress::default();
@@ -100,6 +108,7 @@ async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began:
                 let problem = Problem::bad_request(format!(
                     "The request was not sent, because its parts cannot be told apart: {reason}."
                 ));
+                seat.unanswered_since = None;
                 return respond::refuse(dependency, seat.route, problem, began);
             }
         }

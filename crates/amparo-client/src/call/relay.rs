@@ -20,7 +20,8 @@ pub(super) fn relay(answer: Answer, mut seat: Seat) -> Response<Body> {
                 if let Err(detail) = pump(download, &sender, &mut seat, answer.shape).await {
                     let (dependency, route) =
                         (&seat.dependency.config.name, &seat.dependency.routes()[seat.route].name);
-                    tracing::warn!(dependency, route, detail, "answer cut short");
+                    seat.dependency.meters.cut();
+                    tracing::warn!(dependency, route, trace = seat.trace.id(), detail, "answer cut short");
                 }
             });
             body

@@ -9,7 +9,7 @@ use amparo_core::{Moment, Request};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::attempt::{Attempt, Miss, Sender};
-use super::seat::Seat;
+use super::seat::{CALLER_GONE, Seat};
 use super::{Progress, fallback, relay};
 use crate::dependency::Dependency;
 use crate::oauth2::NoToken;
@@ -39,8 +39,12 @@ pub(super) fn respond(
 ) -> Response<Body> {
     let Sender { dependency, route, .. } = sender;
     let (now, index) = (clock::now(), seat.route);
+    seat.unanswered_since = None;
     let (attempts, verified) = (seat.call.attempts(), seat.call.verified());
     let pending = merge_parts(&mut seat, &mut progress, now);
+    if progress.last.as_ref().is_some_and(|last| last.partial) {
+        seat.call.applied_in_part();
+    }
     let succeeded = pending.is_none()
         && !seat.call.in_doubt()
         && progress.last.as_ref().is_some_and(|last| last.finding.verdict == Verdict::Ok);
@@ -63,10 +67,15 @@ pub(super) fn respond(
 fn merge_parts<'d>(seat: &mut Seat, progress: &mut Progress<'d>, now: Moment) -> Option<(&'d Row, HeaderValue)> {
     let merged = progress.parts.as_ref()?.merge()?;
     let answer = progress.answer.insert(*progress.envelope.take()?);
-    merged.body.into_iter().for_each(|body| answer.rewrite(body));
+    if let Some(body) = merged.body {
+        answer.rewrite(body);
+    }
     answer.status = merged.status.unwrap_or(answer.status);
     if merged.doubtful || seat.call.in_doubt() {
         seat.call.doubt_parts(now);
+    }
+    if merged.pending.is_some() && merged.any_ok {
+        seat.call.applied_in_part();
     }
     merged.pending
 }
@@ -82,12 +91,12 @@ fn fail(
     let Sender { dependency, route, trace } = sender;
     let (call, id) = (&seat.call, call_id());
     let (attempts, read, gone) = (call.attempts(), call.is_read(), seat.caller_is_gone());
-    let mut outcome = match () {
-        () if pending.is_some() => Outcome::Partial,
-        () if call.in_doubt() => Outcome::Unknown,
-        () => Outcome::Failed,
-    };
     let last = progress.last.take();
+    let mut outcome = match (pending.is_some() || last.as_ref().is_some_and(|last| last.partial), call.in_doubt()) {
+        (true, _) => Outcome::Partial,
+        (false, true) => Outcome::Unknown,
+        (false, false) => Outcome::Failed,
+    };
     let refusal = match outcome {
         Outcome::Unknown => Refusal::OutcomeUnknown,
         _ => progress.refusal.map_or(Refusal::DeadlinePassed, |(refusal, _)| refusal),
@@ -103,11 +112,11 @@ fn fail(
             Reason {
                 cause: &judgement.row.name,
                 verdict: judgement.row.then.reported(harmless),
-                retry_after: judgement.hint.or(refused_for),
+                retry_after: finding.hint.or(refused_for),
             }
         }
         (None, None) if gone && outcome == Outcome::Failed => {
-            Reason { cause: "caller-gone", verdict: Verdict::Retry, retry_after: None }
+            Reason { cause: CALLER_GONE, verdict: Verdict::Retry, retry_after: None }
         }
         (None, None) => Reason { cause: refusal.describe().0, verdict: refusal.describe().1, retry_after: refused_for },
     };

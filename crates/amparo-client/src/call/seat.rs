@@ -7,18 +7,25 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
+use amparo_core::ending::Outcome;
 use amparo_core::engine::{Call, Scene};
 use amparo_core::policy::Policy;
 use amparo_core::{Moment, Request};
 
 use crate::clock;
 use crate::dependency::Dependency;
+use crate::trace::Trace;
+
+pub(super) const CALLER_GONE: &str = "caller-gone";
 
 /// However the call ends, dropping this gives back its slot and records what became of its write.
 pub(super) struct Seat {
     pub dependency: Arc<Dependency>,
     pub route: usize,
     pub call: Call,
+    pub trace: Trace,
+    /// When the call began, until it has a response.
+    pub unanswered_since: Option<Moment>,
     /// Set when the caller of a write hangs up. A read is simply dropped.
     pub hung_up: Option<Arc<AtomicBool>>,
 }
@@ -62,5 +69,21 @@ impl Drop for Seat {
     fn drop(&mut self) {
         let (heard, now) = (!self.caller_is_gone(), clock::now());
         self.call.leave(&self.dependency.routes()[self.route].policy, &mut self.dependency.guards.lock(), heard, now);
+        // A shop whose own timeout is the shorter one would otherwise see no sign of a provider that hangs.
+        if let Some(took) = self.unanswered_since.map(|began| now.since(began)) {
+            let (dependency, route) = (&self.dependency.config.name, &self.dependency.routes()[self.route].name);
+            self.dependency.meters.call((self.route, route), Outcome::Failed, took);
+            let (outcome, attempts, ms) = (Outcome::Failed.name(), self.call.attempts(), took.as_millis() as u64);
+            tracing::warn!(
+                dependency,
+                route,
+                outcome,
+                cause = CALLER_GONE,
+                attempts,
+                ms,
+                trace = self.trace.id(),
+                "call failed"
+            );
+        }
     }
 }

@@ -18,7 +18,7 @@ use crate::transport::Endpoint;
 #[derive(Clone)]
 pub struct DependencyConfig {
     pub name: String,
-    /// The URL as the file has it, with any `${...}` left in, so it is safe to show.
+    /// The URL as the file has it, with any `${...}` left in and no path, so it is safe to show.
     pub shown_url: String,
     /// Its own port, on which paths have no prefix.
     pub listen: Option<SocketAddr>,
@@ -37,8 +37,7 @@ impl DependencyConfig {
 
     /// What is allowed here, yet likely to hurt.
     pub fn audit(&self) -> Vec<Remark> {
-        let routes = &self.rules.routes;
-        audit(&routes[..self.own_guards.len()], &routes[routes.len() - 1], &self.rules.table)
+        audit(&self.rules.routes, self.own_guards.len(), &self.rules.table)
     }
 }
 
@@ -56,8 +55,7 @@ pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) ->
             *fields = unread.clone();
             policy::overlay(fields, &mut route.policy)?;
         }
-        let inherited = &rules.routes[rules.routes.len() - 1].policy;
-        let Routes { routes, own_guards } = routes::read(fields, inherited)?;
+        let Routes { routes, own_guards } = routes::read(fields, &rules.routes)?;
         rules.routes.retain(|theirs| routes.iter().all(|own| own.name != theirs.name));
         rules.routes.splice(0..0, routes);
         rules.overlay(fields, Origin::Own)?;
@@ -68,7 +66,13 @@ pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) ->
         }
         Ok(DependencyConfig {
             name,
-            shown_url: fields.peek("url").map_or("", |node| node.written().trim()).into(),
+            shown_url: fields
+                .peek("url")
+                .map_or("", |node| node.written().trim())
+                .split('/')
+                .take(3)
+                .collect::<Vec<_>>()
+                .join("/"),
             listen,
             preset: preset.map(|node| node.written().trim().into()),
             rules,

@@ -157,8 +157,12 @@ impl<'a> Node<'a> {
 
     /// Reads a file named relative to the configuration.
     pub fn read_file(&self, path: &str) -> Result<String> {
-        let path = self.context.folder.join(path);
-        self.context.files.read(&path).map_err(|error| self.flaw(format!("cannot read {}: {error}", path.display())))
+        // A name that came out of `${...}` may be a secret put in the wrong place.
+        let shown = if self.written().contains(path) { path } else { self.written() };
+        self.context
+            .files
+            .read(&self.context.folder.join(path))
+            .map_err(|error| self.flaw(format!("cannot read {shown}: {error}")))
     }
 
     /// A string, a number or a boolean, as text.
@@ -281,7 +285,10 @@ impl<'a> Fields<'a> {
 
     /// Overwrites `slot` if the key is there.
     pub fn set<T>(&mut self, key: &'static str, slot: &mut T, read: impl FnOnce(&Node<'a>) -> Result<T>) -> Result<()> {
-        self.get(key, read).map(|value| value.into_iter().for_each(|value| *slot = value))
+        if let Some(value) = self.get(key, read)? {
+            *slot = value;
+        }
+        Ok(())
     }
 
     /// The key's value, else the one inherited, else an error that shows `example`.

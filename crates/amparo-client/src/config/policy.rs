@@ -15,6 +15,7 @@ pub(super) fn overlay(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
     guards(fields, policy)?;
     group(fields, "limits", |f| {
         f.set("request_body", &mut policy.limits.request_body, Node::size)?;
+        f.set("uploads", &mut policy.limits.uploads, Node::size)?;
         f.set("inspect", &mut policy.limits.inspect, Node::size)?;
         f.set("doubts", &mut policy.limits.doubts, |n| Ok(n.integer(1, 10 * MANY)? as usize))
     })?;

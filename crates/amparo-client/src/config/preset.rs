@@ -76,8 +76,8 @@ fn read(name: &str, text: &str, context: &Context, defaults: &Policy) -> std::re
         root.fields(|fields| {
             let mut policy = defaults.clone();
             policy::overlay(fields, &mut policy)?;
-            let Routes { routes, .. } = routes::read(fields, &policy)?;
             let mut rules = Rules::plain(policy);
+            let Routes { routes, .. } = routes::read(fields, &rules.routes)?;
             rules.routes.splice(0..0, routes);
             rules.overlay(fields, Origin::Preset)?;
             Ok(rules)

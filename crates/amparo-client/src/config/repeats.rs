@@ -28,13 +28,12 @@ pub(super) fn verify(node: &Node, old: Option<Verify>) -> Result<Verify> {
             f.need("request", inherited, "\"GET /payments/{json:$.reference}\"", |n| n.parsed(request_line))?;
         let header = |entry: &Node| Ok((entry.parsed_key(settable)?, entry.parsed(Template::parse)?));
         let headers = f.get("headers", |n| n.entries()?.iter().map(header).collect())?;
-        let after = "\"2s\"`, longer than the provider can take to finish a write and show it in `request";
         Ok(Verify {
             method,
             target,
             headers: headers.or(old.map(|old| old.headers.clone())).unwrap_or_default(),
             body: f.get("body", |n| n.parsed(Template::parse))?.or(old.and_then(|old| old.body.clone())),
-            after: f.need("after", old.map(|old| old.after), after, Node::duration)?,
+            after: f.need("after", old.map(|old| old.after), "\"2s\"", Node::duration)?,
             applied: f.need("applied", old.map(|old| old.applied.clone()), "{ status = 200 }", templated)?,
             absent: f.need("absent", old.map(|old| old.absent.clone()), "{ status = 404 }", templated)?,
             answer: f.get("answer", path)?.or(old.and_then(|old| old.answer.clone())),

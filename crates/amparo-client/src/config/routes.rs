@@ -22,18 +22,20 @@ pub(super) struct Routes {
     pub own_guards: Vec<OwnGuards>,
 }
 
-pub(super) fn read(fields: &mut Fields, inherited: &Policy) -> Result<Routes> {
+/// Each route starts from the policy of the first of `wider` that takes all its requests, so that adding a
+/// route never drops what a preset knows about them. The last of `wider` takes every request.
+pub(super) fn read(fields: &mut Fields, wider: &[Route]) -> Result<Routes> {
     let mut all = Routes::default();
     for node in fields.take("routes").iter().flat_map(Node::items) {
         let taken = |name: &str| name == Route::DEFAULT || all.routes.iter().any(|route| route.name == name);
-        let (route, own) = node.fields(|fields| route(fields, inherited, &taken))?;
+        let (route, own) = node.fields(|fields| route(fields, wider, &taken))?;
         all.routes.push(route);
         all.own_guards.push(own);
     }
     Ok(all)
 }
 
-fn route(fields: &mut Fields, inherited: &Policy, taken: &dyn Fn(&str) -> bool) -> Result<(Route, OwnGuards)> {
+fn route(fields: &mut Fields, wider: &[Route], taken: &dyn Fn(&str) -> bool) -> Result<(Route, OwnGuards)> {
     let (text, pattern) = fields.need("match", None, "\"GET /rates/{currency}\"", |node| {
         Ok((node.written().split_whitespace().collect::<Vec<_>>().join(" "), node.parsed(Pattern::parse)?))
     })?;
@@ -48,7 +50,8 @@ fn route(fields: &mut Fields, inherited: &Policy, taken: &dyn Fn(&str) -> bool) 
     let name =
         name.or_else(|| [text.clone()].into_iter().chain(numbered).find(|name| !taken(name))).unwrap_or_default();
     let when = fields.get("when", |node| when(node, Subject::Request))?;
-    let mut policy = inherited.clone();
+    let parent = wider.iter().find(|route| route.when.is_none() && route.pattern.covers(&pattern));
+    let mut policy = parent.expect("the last takes every request").policy.clone();
     policy::overlay(fields, &mut policy)?;
     check_fallback(fields, &pattern, &policy)?;
     check_captures(fields, &pattern, &policy)?;

@@ -15,6 +15,7 @@ const VERDICTS: [Verdict; 6] =
 pub(super) fn overlay(fields: &mut Fields, table: &mut Table, origin: Origin, routes: &[Route]) -> Result<()> {
     fields.set("wait", &mut table.wait, |node| node.list(wait))?;
     fields.set("error_key", &mut table.error_key, |node| node.list(error_key))?;
+    fields.set("partial_when", &mut table.partial_when, |node| node.list(|item| when(&item, Subject::Answer)))?;
     let mut rows: Vec<Row> = Vec::new();
     for node in fields.take("causes").iter().flat_map(Node::items) {
         let row = node.fields(|fields| row(fields, table, &rows, origin, routes))?;
@@ -63,13 +64,20 @@ fn row(fields: &mut Fields, below: &Table, earlier: &[Row], origin: Origin, rout
         }
     })?;
     let mut row = Row::new(&name, alternatives, then, origin);
-    row.note = fields.get("note", Node::string)?;
-    if then == Verdict::Unclassified {
+    // A row that keeps the old conditions is an edit of the old row, so what it leaves unsaid stays too.
+    if let Some(old) = replaced.filter(|old| row.when.is_empty() && old.then == then) {
+        row = Row { when: Vec::new(), origin, ..old.clone() };
+    }
+    fields.set("note", &mut row.note, |node| node.string().map(Some))?;
+    if matches!(then, Verdict::Ok | Verdict::Unclassified) {
         return Ok(row);
     }
-    row.action = fields.get("action", Node::string)?;
+    fields.set("action", &mut row.action, |node| node.string().map(Some))?;
     fields.set("wait", &mut row.wait, |node| node.list(wait))?;
     fields.set("breaker", &mut row.breaker, Node::boolean)?;
+    if then == Verdict::Retry {
+        fields.set("running", &mut row.running, Node::boolean)?;
+    }
     fields.set("pause", &mut row.pause, Node::boolean)?;
     Ok(row)
 }

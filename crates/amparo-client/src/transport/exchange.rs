@@ -1,10 +1,13 @@
 //! The one function that sends a request, and reads as much of the answer as is needed to judge it.
 
 use std::borrow::Cow;
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
 
 use amparo_core::Moment;
 use amparo_core::content::{self, Document};
@@ -63,7 +66,8 @@ async fn within<T>(timer: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Opt
     tokio::select! {
         biased;
         done = work => Some(done),
-        () = timer => None,
+        // A provider that never lets `work` rest uses up the task's budget, and a plain timer would then never fire.
+        () = tokio::task::coop::unconstrained(timer) => None,
     }
 }
 
@@ -81,9 +85,14 @@ pub(crate) async fn exchange(
 ) -> Result<Answer, Failure> {
     let (timeouts, limit) = (&policy.timeouts, policy.limits.inspect);
     let answer_by = span.deadline.min(span.now + timeouts.response);
+    if answer_by <= span.now {
+        return Err(connect_timeout());
+    }
     let mut timer = pin!(sleep_until(clock::instant(answer_by)));
     let sent = AtomicBool::new(false);
-    let response = within(timer.as_mut(), pool.send(outgoing, timeouts.connect, span.now, &sent)).await;
+    let response =
+        within(timer.as_mut(), pool.send(outgoing, timeouts.connect, Span { deadline: answer_by, ..span }, &sent))
+            .await;
     let timed_out = || if sent.load(Relaxed) { response_timeout("answer") } else { connect_timeout() };
     let (mut head, mut download) = response.ok_or_else(timed_out)??.into_parts();
     if head.status.is_informational() {
@@ -107,26 +116,16 @@ pub(crate) async fn exchange(
 
     // A body that fits is read before the caller gets any of it, so that a cut can still be mended.
     let opening_only = shape == Shape::Events || (shape == Shape::Stream && length.is_none());
-    let (mut joined, mut heard) = (BytesMut::new(), span.now);
+    // `response` ends once the answer is judged.
+    let read_by = if judged { span.deadline } else { answer_by };
+    let mut joined = BytesMut::new();
     loop {
-        let chunk = match within(timer.as_mut(), download.chunk()).await {
-            Some(chunk) => chunk?,
-            None => {
-                // `response` ends once the answer is judged; from then on `total` and `idle` hold.
-                let until = span.deadline.min(heard + timeouts.idle);
-                if !judged || clock::now() >= until {
-                    return Err(response_timeout("finish its answer"));
-                }
-                timer.as_mut().reset(clock::instant(until));
-                continue;
-            }
+        let chunk = match next_chunk(&mut download, timer.as_mut(), read_by, timeouts.idle).await {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => break,
+            Err(failure) => return Err(Failure { head: Some(Box::new((answer.status, answer.headers))), ..failure }),
         };
-        let Some(chunk) = chunk else { break };
-        if download.remaining() != Some(0) {
-            heard = clock::now();
-            let until = if judged { span.deadline } else { answer_by }.min(heard + timeouts.idle);
-            timer.as_mut().reset(clock::instant(until));
-        } else if joined.is_empty() {
+        if joined.is_empty() && download.remaining() == Some(0) {
             answer.body = chunk;
             continue;
         }
@@ -144,19 +143,43 @@ pub(crate) async fn exchange(
     Ok(answer)
 }
 
+/// The timer is only touched if there is a wait, which for most answers there is not.
+async fn next_chunk(
+    download: &mut Download,
+    mut timer: Pin<&mut Sleep>,
+    by: Moment,
+    idle: Duration,
+) -> Result<Option<Bytes>, Failure> {
+    let mut chunk = pin!(download.chunk());
+    if let Poll::Ready(chunk) = poll_fn(|cx| Poll::Ready(chunk.as_mut().poll(cx))).await {
+        return chunk;
+    }
+    let now = clock::now();
+    timer.as_mut().reset(clock::instant(by.min(now + idle)));
+    let in_time = if now < by { within(timer, chunk).await } else { None };
+    in_time.unwrap_or_else(|| Err(response_timeout("finish its answer")))
+}
+
 fn has_opening(answer: &Answer, so_far: &[u8], latest: &[u8]) -> bool {
-    let worth_a_look = latest.contains(&b'\n') || answer.headers.contains_key(http::header::CONTENT_ENCODING);
+    let worth_a_look = latest.contains(&b'\n')
+        || latest.contains(&b'}')
+        || answer.headers.contains_key(http::header::CONTENT_ENCODING);
     worth_a_look
         && content::decode_prefix(&answer.headers, so_far, MAX_OPENING)
             .is_none_or(|text| opening(answer.shape, &text).is_some())
 }
 
-/// The first event, or the first line.
+/// The first event; or the first JSON object, however many lines it takes; or else the first line.
 fn opening(shape: Shape, text: &str) -> Option<&str> {
     if shape == Shape::Events {
-        content::first_event(text)
-    } else {
-        text.trim_start().split_once('\n').map(|(line, _)| line)
+        return content::first_event(text);
+    }
+    let text = text.trim_start();
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    match text.starts_with('{').then(|| values.next()).flatten() {
+        Some(Ok(_)) => Some(&text[..values.byte_offset()]),
+        Some(Err(error)) if error.is_eof() => None,
+        _ => text.split_once('\n').map(|(line, _)| line),
     }
 }
 

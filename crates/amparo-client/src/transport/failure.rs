@@ -21,11 +21,13 @@ pub(crate) struct Failure {
     pub kind: Transport,
     /// For a person. It holds no URL and no header.
     pub detail: String,
+    /// The status and headers of an answer whose body then failed.
+    pub head: Option<Box<(http::StatusCode, http::HeaderMap)>>,
 }
 
 impl Failure {
     pub fn new(kind: Transport, detail: impl Into<String>) -> Failure {
-        Failure { kind, detail: detail.into() }
+        Failure { kind, detail: detail.into(), head: None }
     }
 
     /// A failure of this `kind`, unless `error` shows that a certificate was turned down.
@@ -36,7 +38,7 @@ impl Failure {
         // h2 keeps only the text of an I/O error, so that is what is compared.
         let refused =
             CERTIFICATE_ALERTS.iter().any(|alert| detail.ends_with(&rustls::Error::AlertReceived(*alert).to_string()));
-        Failure { kind: if refused { Transport::TlsCertificate } else { kind }, detail }
+        Failure::new(if refused { Transport::TlsCertificate } else { kind }, detail)
     }
 }
 

@@ -17,11 +17,12 @@ use hyper_util::rt::TokioIo;
 
 use super::connect::Io;
 use super::failure::SendError;
+use super::socket::Socket;
 use super::{Endpoint, Failure, MAX_HEAD};
 
 const MAX_HEADERS: usize = 100;
 
-type Driver = http1::Connection<TokioIo<Box<dyn Io>>, Full<Bytes>>;
+type Driver = http1::Connection<TokioIo<Socket>, Full<Bytes>>;
 
 /// It has no task of its own: the call that uses it drives it. So dropping it closes the socket
 /// there and then, before the call's slot is handed on, and nothing can be written after a deadline.
@@ -37,7 +38,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub async fn handshake(io: Box<dyn Io>, endpoint: &Endpoint, now: Moment) -> Result<Box<Connection>, Failure> {
-        let handshake = http1::Builder::new().max_header_size(MAX_HEAD).handshake(TokioIo::new(io)).await;
+        let handshake = http1::Builder::new().max_header_size(MAX_HEAD).handshake(TokioIo::new(Socket::new(io))).await;
         let (sender, driver) = handshake.map_err(|error| Failure::of(Transport::ConnectFailure, &error))?;
         let (retires, max_idle) = (now + endpoint.max_age, endpoint.max_idle);
         Ok(Box::new(Connection { sender, driver: Some(driver), retires, max_idle, idle_until: now, used: false }))

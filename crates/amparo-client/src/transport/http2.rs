@@ -2,6 +2,8 @@
 //!
 //! It uses h2 without hyper, whose client reports a stream that was never opened in the same words as one that was cut.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -31,8 +33,6 @@ pub(super) struct Connection {
     max_idle: Duration,
     last_used: Mutex<Moment>,
     retired: Arc<AtomicBool>,
-    /// The provider has answered, so its limit on streams is known.
-    answered: AtomicBool,
     opened: AtomicUsize,
     streams: AtomicUsize,
 }
@@ -40,7 +40,7 @@ pub(super) struct Connection {
 /// One stream's hold on a connection.
 pub(super) struct Stream {
     connection: Arc<Connection>,
-    /// Its request went out and its answer has not ended.
+    /// Its request went out and its answer has not begun.
     pending: bool,
 }
 
@@ -48,13 +48,23 @@ impl Connection {
     pub async fn handshake(io: Box<dyn Io>, endpoint: &Endpoint, now: Moment) -> Result<Arc<Connection>, Failure> {
         let handshake = h2::client::Builder::new()
             .enable_push(false)
-            // Until the provider's settings arrive, a second stream might be one more than it allows.
-            .initial_max_send_streams(1)
+            .initial_max_send_streams(0)
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(MAX_HEAD as u32)
             .handshake(io);
-        let (sender, driver) = handshake.await.map_err(|error| Failure::of(Transport::ConnectFailure, &error))?;
+        let (sender, mut driver) = handshake.await.map_err(|error| Failure::of(Transport::ConnectFailure, &error))?;
+        // No stream is opened before the provider has said how many it allows. One that had to queue
+        // inside h2 would count as sent, and could still go out after its deadline.
+        let settings = poll_fn(|cx| match Pin::new(&mut driver).poll(cx) {
+            Poll::Ready(Err(error)) => Poll::Ready(Err(Failure::of(Transport::ConnectFailure, &error))),
+            Poll::Ready(Ok(())) => {
+                Poll::Ready(Err(Failure::new(Transport::ConnectFailure, "the provider closed the connection")))
+            }
+            Poll::Pending if sender.current_max_send_streams() > 0 => Poll::Ready(Ok(())),
+            Poll::Pending => Poll::Pending,
+        });
+        settings.await?;
         let retired = Arc::new(AtomicBool::new(false));
         let ended = retired.clone();
         tokio::spawn(async move {
@@ -68,7 +78,6 @@ impl Connection {
             max_idle: endpoint.max_idle,
             last_used: Mutex::new(now),
             retired,
-            answered: AtomicBool::new(false),
             opened: AtomicUsize::new(0),
             streams: AtomicUsize::new(0),
         }))
@@ -80,7 +89,7 @@ impl Connection {
     }
 
     pub fn has_room(&self) -> bool {
-        !self.answered.load(Relaxed) || self.streams.load(Relaxed) < self.sender.current_max_send_streams()
+        self.streams.load(Relaxed) < self.sender.current_max_send_streams()
     }
 
     pub fn stream(self: &Arc<Self>) -> Stream {
@@ -110,7 +119,7 @@ impl Stream {
             let _ = upload.send_data(body, true);
         }
         let result = answer.await;
-        connection.answered.fetch_or(result.is_ok(), Relaxed);
+        self.pending = false;
         result.map_err(|error| {
             // h2 gives a provider's GOAWAY only to the streams above its last stream id (RFC 9113 section 8.7).
             if error.is_go_away() && error.is_remote() {
@@ -124,21 +133,18 @@ impl Stream {
             (SendError::Failed(Failure::of(kind, &error)), first)
         })
     }
+}
 
-    pub fn poll_chunk(&mut self, body: &mut RecvStream, cx: &mut Context) -> Poll<Result<Option<Bytes>, Failure>> {
-        let chunk =
-            ready!(body.poll_data(cx)).transpose().map_err(|error| Failure::of(Transport::ConnectionLost, &error))?;
-        match &chunk {
-            // It fails only on a stream that has ended, which needs no more window.
-            Some(data) => drop(body.flow_control().release_capacity(data.len())),
-            None => self.pending = false,
-        }
-        Poll::Ready(Ok(chunk))
-    }
+pub(super) fn poll_chunk(body: &mut RecvStream, cx: &mut Context) -> Poll<Result<Option<Bytes>, Failure>> {
+    let chunk =
+        ready!(body.poll_data(cx)).transpose().map_err(|error| Failure::of(Transport::ConnectionLost, &error))?;
+    // It fails only on a stream that has ended, which needs no more window.
+    let _ = body.flow_control().release_capacity(chunk.as_ref().map_or(0, Bytes::len));
+    Poll::Ready(Ok(chunk))
 }
 
 impl Drop for Stream {
-    /// A stream that is given up may be on a connection that has gone silent. Nothing else would ever
+    /// A stream that is given up unanswered may be on a connection that has gone silent. Nothing else would ever
     /// show that, so the connection takes no new streams, and closes when its others have ended.
     fn drop(&mut self) {
         self.connection.retired.fetch_or(self.pending, Relaxed);

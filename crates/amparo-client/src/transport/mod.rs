@@ -7,6 +7,7 @@ mod failure;
 mod http1;
 mod http2;
 mod pool;
+mod socket;
 
 pub(crate) use endpoint::{Endpoint, Protocol, Trust};
 pub(crate) use exchange::{Answer, Shape, Span, exchange};

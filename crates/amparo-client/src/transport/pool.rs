@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use super::connect::Connector;
 use super::failure::SendError;
-use super::{Endpoint, Failure, Protocol, http1, http2};
+use super::{Endpoint, Failure, Protocol, Span, http1, http2};
 use crate::clock;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
@@ -51,7 +51,7 @@ pub(crate) struct Download(Source);
 
 enum Source {
     Http1(hyper::body::Incoming, Box<http1::Connection>, Arc<Pool>),
-    Http2(h2::RecvStream, http2::Stream),
+    Http2 { body: h2::RecvStream, _stream: http2::Stream },
     Ended,
 }
 
@@ -78,15 +78,17 @@ impl Pool {
         self: &Arc<Self>,
         outgoing: &Outgoing<'_>,
         connect: Duration,
-        now: Moment,
+        span: Span,
         sent: &AtomicBool,
     ) -> Result<Response<Download>, Failure> {
         loop {
-            let channel = match self.pooled(now) {
+            let channel = match self.pooled(span.now) {
                 Some(channel) => channel,
-                None => Box::pin(tokio::time::timeout(connect, self.open()))
-                    .await
-                    .unwrap_or_else(|_| Err(connect_timeout()))?,
+                None => {
+                    let opened = Box::pin(tokio::time::timeout(connect, self.open())).await.ok();
+                    // The connection and the deadline can arrive in the same turn.
+                    opened.filter(|_| clock::now() < span.deadline).unwrap_or_else(|| Err(connect_timeout()))?
+                }
             };
             sent.store(true, Relaxed);
             let (error, first) = match channel {
@@ -101,7 +103,9 @@ impl Pool {
                 }
                 Channel::Http2(mut stream) => {
                     match Box::pin(stream.send(self.head(outgoing, true)?, outgoing.request.body.clone())).await {
-                        Ok(response) => return Ok(response.map(|body| Download(Source::Http2(body, stream)))),
+                        Ok(response) => {
+                            return Ok(response.map(|body| Download(Source::Http2 { body, _stream: stream })));
+                        }
                         Err(error) => error,
                     }
                 }
@@ -196,7 +200,7 @@ impl Download {
     pub fn remaining(&self) -> Option<u64> {
         match &self.0 {
             Source::Http1(body, ..) => body.size_hint().exact(),
-            Source::Http2(body, _) => body.is_end_stream().then_some(0),
+            Source::Http2 { body, .. } => body.is_end_stream().then_some(0),
             Source::Ended => Some(0),
         }
     }
@@ -206,7 +210,7 @@ impl Download {
         let chunk = poll_fn(|cx| match &mut self.0 {
             Source::Http1(body, ..) if body.is_end_stream() => Ok(None).into(),
             Source::Http1(body, connection, _) => connection.poll_chunk(body, cx),
-            Source::Http2(body, stream) => stream.poll_chunk(body, cx),
+            Source::Http2 { body, .. } => http2::poll_chunk(body, cx),
             Source::Ended => Ok(None).into(),
         })
         .await?;

@@ -74,6 +74,10 @@ fn what_the_user_writes_wins_over_the_preset() {
     };
     assert_eq!([lifetime("", "default"), lifetime("", "orders")], [Some(3), Some(6)]);
     assert_eq!(lifetime("idempotency = { lifetime = \"72h\" }", "orders"), Some(72));
+    assert_eq!(
+        lifetime("routes = [{ name = \"capture\", match = \"POST /v2/checkout/orders/{id}/capture\" }]", "capture"),
+        Some(6)
+    );
     assert_eq!(lifetime("idempotency = false", "orders"), None);
     assert_eq!(lifetime("routes = [{ name = \"orders\", match = \"/mine\" }]", "orders"), Some(3));
 }

@@ -111,6 +111,8 @@ fn fault_21_problem_types_follow_rfc_9457() {
 fn an_own_row_replaces_the_row_of_its_name() {
     let narrowed = rules(r#"causes = [{ name = "not-found", when = { status = 404 }, then = "park" }]"#);
     assert_eq!([404, 410].map(|status| judge(&narrowed, status, &[], "").cause), ["not-found", "rejected"]);
+    let edited = rules(r#"causes = [{ name = "rate-limited", then = "retry", wait = "1s" }]"#).table;
+    assert!(edited.rows().any(|row| row.name == "rate-limited" && row.pause && !row.breaker && row.wait.len() == 1));
     let kept_in_place = rules(r#"causes = [{ name = "rejected", then = "park" }]"#);
     assert_eq!([418, 429].map(|status| judge(&kept_in_place, status, &[], "").verdict.name()), ["park", "retry"]);
 }

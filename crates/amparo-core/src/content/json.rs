@@ -40,6 +40,14 @@ impl JsonPath {
         self.query.query(root).all()
     }
 
+    /// The path's first step, if it has more than one: `$.data` of `$.data[0].id`.
+    pub(crate) fn first_step(&self) -> Option<JsonPath> {
+        self.text
+            .match_indices(['.', '['])
+            .filter(|(at, _)| *at > 1)
+            .find_map(|(at, _)| JsonPath::parse(&self.text[..at]).ok())
+    }
+
     /// Where in the document's text the selected values stand.
     pub fn spans(&self, document: &Document) -> Vec<Range<usize>> {
         let Some(root) = document.json() else { return Vec::new() };

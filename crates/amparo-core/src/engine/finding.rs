@@ -9,6 +9,8 @@ use crate::table::{Judgement, Transport, Verdict};
 pub enum Effect {
     /// This attempt did not apply it. That says nothing about earlier ones.
     NotApplied,
+    /// Not by this attempt, but an earlier copy is being applied. A repeat is safe, and `failed` would be untrue.
+    Running,
     Doubtful,
     /// The answer is the write's own result, so it ends all doubt.
     Known,
@@ -35,6 +37,7 @@ impl Finding {
         // What the transport knows outranks what a row claims: a request that went out unanswered is in doubt.
         let effect = match (transport, row.then) {
             (Some(transport), _) if transport.possibly_sent() => Effect::Doubtful,
+            (None, Verdict::Retry) if row.running => Effect::Running,
             (Some(_), _) | (None, Verdict::Retry | Verdict::Park | Verdict::Close) => Effect::NotApplied,
             (None, Verdict::Verify | Verdict::Unclassified) => Effect::Doubtful,
             (None, Verdict::Ok) => Effect::Known,

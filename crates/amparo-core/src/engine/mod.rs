@@ -66,6 +66,10 @@ pub struct Call {
     doubt: Option<Doubt>,
     /// The write is known to have been applied.
     applied: bool,
+    /// The provider has said that it is working on an earlier copy.
+    running: bool,
+    /// Some of it was applied, and the rest was not.
+    partly: bool,
     verified: bool,
     begun: bool,
     #[serde(skip)]
@@ -110,6 +114,8 @@ impl Call {
             postponed: None,
             doubt: None,
             applied: false,
+            running: false,
+            partly: false,
             verified: false,
             begun: false,
             held: Held::default(),
@@ -131,7 +137,7 @@ impl Call {
 
     /// Whether the write may have been applied with nobody knowing.
     pub fn in_doubt(&self) -> bool {
-        self.doubt.is_some()
+        self.doubt.is_some() || self.running
     }
 
     /// Whether a probe found the write applied.
@@ -154,6 +160,11 @@ impl Call {
             // Those parts may have gone out under a key of their own, so no key protects a repeat.
             self.doubt = Some(Doubt { since: now, key: None });
         }
+    }
+
+    /// Records that some of the write was applied, so that the same request is not simply sent again.
+    pub fn applied_in_part(&mut self) {
+        self.partly = true;
     }
 
     fn raise_doubt(&mut self, now: Moment) {
@@ -182,7 +193,7 @@ impl Call {
         if let Some(pass) = self.held.pass.take() {
             guards.lane(policy.lanes.breaker).breaker.record(pass, None, &policy.breaker, now);
         }
-        if self.held.sending_since.take().is_some() && !self.verifying {
+        if (self.held.sending_since.take().is_some() && !self.verifying) || (self.running && self.doubt.is_none()) {
             self.raise_doubt(now);
         }
         if let Some(write) = self.write.filter(|_| std::mem::take(&mut self.held.awaits_write)) {
@@ -190,11 +201,12 @@ impl Call {
         }
         if let (Some(write), Some(inherited)) = (self.write, self.held.claim.take()) {
             let parting = match self.doubt {
-                Some(doubt) => Parting::InDoubt(doubt),
+                Some(doubt) => Parting::InDoubt { doubt, harmless: self.harmless },
                 None if self.applied && !self.harmless => {
                     // A probe has already waited for the write to show; the next one need not.
                     let since = if self.verified { Moment::EPOCH } else { now };
-                    Parting::Applied { doubt: Doubt { since, key: self.key }, heard, verified: self.verified }
+                    let doubt = Doubt { since, key: self.key.filter(|_| !self.partly) };
+                    Parting::Applied { doubt, heard, remember: self.verified || self.partly }
                 }
                 None => Parting::Unapplied,
             };

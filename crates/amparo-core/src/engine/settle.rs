@@ -27,9 +27,10 @@ impl Call {
         self.tell_guards(&finding, began, scene);
         match finding.effect {
             Effect::NotApplied => {}
+            Effect::Running => self.running = !self.read,
             Effect::Doubtful => self.raise_doubt(now),
             Effect::Known => {
-                self.doubt = None;
+                (self.doubt, self.running) = (None, false);
                 self.applied = true;
             }
         }
@@ -71,7 +72,7 @@ impl Call {
                 if verdict.may_pass() {
                     return Next::GiveUp;
                 }
-                self.doubt = None;
+                (self.doubt, self.running) = (None, false);
                 self.applied = true;
                 if verdict == Verdict::Ok { Next::Done } else { Next::GiveUp }
             }
@@ -98,7 +99,8 @@ impl Call {
     fn tell_guards(&mut self, finding: &Finding, began: Moment, scene: &mut Scene) {
         let Scene { policy, now, .. } = *scene;
         if let Some(pass) = self.held.pass.take() {
-            let slow = policy.breaker.slow.is_some_and(|slow| now.since(began) > slow);
+            let lasting = matches!(finding.verdict, Verdict::Park | Verdict::Close);
+            let slow = !lasting && policy.breaker.slow.is_some_and(|slow| now.since(began) > slow);
             let failed = finding.failed.filter(|_| !(finding.out_of_time && self.hurried)).map(|failed| failed || slow);
             scene.guards.lane(policy.lanes.breaker).breaker.record(pass, failed, &policy.breaker, now);
         }

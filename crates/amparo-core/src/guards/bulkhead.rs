@@ -67,7 +67,9 @@ impl Bulkhead {
             && let Some((_, waker)) = self.waiting.pop_front()
         {
             self.in_flight += 1;
-            waker.into_iter().for_each(Waker::wake);
+            if let Some(waker) = waker {
+                waker.wake();
+            }
         }
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::recent::Recent;
 use crate::{Fingerprint, Moment};
 
-/// How many writes that a probe found applied are remembered after their callers were told.
-const KEEP_VERIFIED: usize = 20_000;
+/// How many writes are remembered only as a precaution: verified, partly applied or harmless ones.
+const KEEP_RECENT: usize = 20_000;
 
 /// An idempotency key, and when the provider may first have seen it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,8 @@ struct Entry {
     doubt: Option<Doubt>,
     /// A call left without its turn, so someone does not know how the write ended.
     unheard: bool,
+    /// The doubt that came from `recent`, and goes back there if nothing adds to it.
+    recalled: Option<Doubt>,
 }
 
 pub(crate) enum Claim {
@@ -55,16 +57,19 @@ pub(crate) enum Parting {
     Applied {
         doubt: Doubt,
         heard: bool,
-        verified: bool,
+        remember: bool,
     },
-    InDoubt(Doubt),
+    InDoubt {
+        doubt: Doubt,
+        harmless: bool,
+    },
 }
 
 /// Keyed by operation and request. An entry in doubt is never dropped to make room: new writes are refused instead.
 #[derive(Debug, Default)]
 pub(crate) struct Writes {
     entries: BTreeMap<Fingerprint, Entry>,
-    verified: Recent<Doubt, KEEP_VERIFIED>,
+    recent: Recent<Doubt, KEEP_RECENT>,
     in_doubt: usize,
 }
 
@@ -86,9 +91,9 @@ impl Writes {
             return Claim::Full;
         }
         let entry = self.entries.entry(write).or_insert_with(|| {
-            let doubt = self.verified.remove(&write);
+            let doubt = self.recent.remove(&write);
             self.in_doubt += usize::from(doubt.is_some());
-            Entry { doubt, ..Entry::default() }
+            Entry { doubt, recalled: doubt, ..Entry::default() }
         });
         // One at a time, even under one key: a call that is refused while another succeeds would report `failed`.
         if entry.holders > 0 && !harmless {
@@ -116,11 +121,15 @@ impl Writes {
         self.in_doubt -= usize::from(entry.doubt.is_some());
         entry.doubt = match parting {
             Parting::Unapplied => entry.doubt.filter(|doubt| Some(*doubt) != inherited),
-            Parting::InDoubt(doubt) => Some(doubt),
+            Parting::InDoubt { doubt, harmless } if harmless || entry.recalled == Some(doubt) => {
+                self.recent.insert(write, doubt);
+                Some(doubt).filter(|_| entry.waiters > 0)
+            }
+            Parting::InDoubt { doubt, .. } => Some(doubt),
             Parting::Applied { doubt, heard, .. } if !heard || entry.unheard || entry.waiters > 0 => Some(doubt),
-            Parting::Applied { doubt, verified, .. } => {
-                if verified {
-                    self.verified.insert(write, doubt);
+            Parting::Applied { doubt, remember, .. } => {
+                if remember {
+                    self.recent.insert(write, doubt);
                 }
                 None
             }

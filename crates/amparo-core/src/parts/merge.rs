@@ -19,6 +19,7 @@ pub struct Merged<'t> {
     pub pending: Option<(&'t Row, HeaderValue)>,
     /// Some part may have been applied with nobody knowing.
     pub doubtful: bool,
+    pub any_ok: bool,
 }
 
 impl<'t> Gathering<'t> {
@@ -31,7 +32,8 @@ impl<'t> Gathering<'t> {
             )
             .collect();
         let results: Vec<&str> = self.parts.iter().filter_map(|part| part.result.as_deref()).collect();
-        let body = (json::items(&text[array.clone()]).as_ref() != Some(&results)).then(|| {
+        // Where no result could be paired, the provider's own text is all that the caller has to go by.
+        let body = (!results.is_empty() && json::items(&text[array.clone()]).as_ref() != Some(&results)).then(|| {
             let mut edits = vec![(array.clone(), format!("[{}]", results.join(",")))];
             for span in self.policy.flag.iter().flat_map(|flag| flag.spans(&Document::new(text))) {
                 let is_boolean = text[span.clone()].starts_with(['t', 'f']);
@@ -42,12 +44,17 @@ impl<'t> Gathering<'t> {
             }
             splice(text, edits)
         });
-        let status = match () {
-            () if results.len() < self.parts.len() => Some(StatusCode::BAD_GATEWAY),
-            () => self.policy.status.filter(|_| !pending.is_empty()),
-        };
+        let missing = results.len() < self.parts.len();
+        let status =
+            if missing { Some(StatusCode::BAD_GATEWAY) } else { self.policy.status.filter(|_| !pending.is_empty()) };
         let doubtful = self.parts.iter().any(|part| part.doubtful);
-        Some(Merged { body, status, pending: pending.first().map(|(_, row)| (*row, self.list(&pending))), doubtful })
+        Some(Merged {
+            body,
+            status,
+            pending: pending.first().map(|(_, row)| (*row, self.list(&pending))),
+            doubtful,
+            any_ok: pending.len() < self.parts.len(),
+        })
     }
 
     /// An RFC 9651 list: each part's id, or its position from 0, with its cause. What does not fit is counted.

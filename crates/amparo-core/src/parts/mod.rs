@@ -152,7 +152,7 @@ impl<'t> Gathering<'t> {
         self.round += 1;
         let (mut again, mut lasting) = (Vec::new(), None);
         for index in std::mem::take(&mut self.asked) {
-            let result = results.remove(&index);
+            let result = results.remove(&index).filter(|result| *result != "null");
             let judgement = self.policy.judge(result, facts, table, now);
             let part = &mut self.parts[index];
             let verdict = judgement.map_or(Verdict::Ok, |judgement| judgement.row.then);

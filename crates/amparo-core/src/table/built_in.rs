@@ -68,6 +68,10 @@ pub(super) fn rows() -> Vec<Row> {
             "Check the provider's certificate, and this dependency's `tls.ca`, `tls.cert` and `tls.key`.",
             transport(Transport::TlsCertificate, Park),
         ),
+        asking(
+            "Check `oauth2.token_url`, and what that server wants of a client.",
+            row("token-refused", Park, [vec![Condition::ForToken, class(4)]]),
+        ),
         on("malformed", Close, &[400, 422]),
         on("not-found", Close, &[404, 410]),
         row("rejected", Close, [vec![class(4)]]),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use facts::{Facts, Transport};
 pub use hint::{Place, Unit, Wait};
 pub use test::Test;
-pub use when::{Condition, When, problem_type};
+pub use when::{Condition, When};
 
 use crate::Moment;
 
@@ -91,6 +91,8 @@ pub struct Row {
     pub breaker: bool,
     /// Whether its hint also holds other calls.
     pub pause: bool,
+    /// The provider is still working on an earlier copy of the request.
+    pub running: bool,
 }
 
 impl Row {
@@ -105,6 +107,7 @@ impl Row {
             wait: Vec::new(),
             breaker: true,
             pause: false,
+            running: false,
         }
     }
 
@@ -130,13 +133,21 @@ pub struct Table {
     pub wait: Vec<Wait>,
     /// Where the provider puts its own name for an error.
     pub error_key: Vec<Place>,
+    /// What shows, in a failure, that some of the request was carried out all the same.
+    pub partial_when: Vec<When>,
 }
 
 impl Default for Table {
     /// The built-in rows alone.
     fn default() -> Table {
         let unclassified = Row::new("unclassified", Vec::new(), Verdict::Unclassified, Origin::BuiltIn);
-        Table { rows: built_in::rows(), unclassified, wait: Vec::new(), error_key: Vec::new() }
+        Table {
+            rows: built_in::rows(),
+            unclassified,
+            wait: Vec::new(),
+            error_key: Vec::new(),
+            partial_when: Vec::new(),
+        }
     }
 }
 
@@ -191,7 +202,7 @@ impl Table {
 
     /// The provider's own name for the error in an answer.
     pub fn error_key(&self, facts: &Facts) -> Option<String> {
-        let declared = problem_type(facts).filter(|uri| uri != "about:blank");
+        let declared = when::written_type(facts).filter(|uri| uri != "about:blank");
         let key = declared.or_else(|| self.error_key.iter().find_map(|place| place.find(facts)))?;
         // Prose is no key, and it is where providers quote credentials back.
         (key.len() <= 200 && !key.contains(char::is_whitespace)).then(|| key.into_owned())

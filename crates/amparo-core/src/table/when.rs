@@ -174,26 +174,30 @@ impl Condition {
     }
 }
 
-/// The type of an RFC 9457 problem, as an absolute URI. A missing or mistyped member is `about:blank` (section 3.1).
-pub fn problem_type<'a>(facts: &Facts<'a, '_>) -> Option<Cow<'a, str>> {
+/// The type of an RFC 9457 problem, as it is written. A missing or mistyped member is `about:blank` (section 3.1).
+pub(super) fn written_type<'a>(facts: &Facts<'a, '_>) -> Option<Cow<'a, str>> {
     let (media, body) = (media_type(facts.headers?).to_ascii_lowercase(), facts.body?);
     let written: Option<Cow<str>> = if media == "application/problem+xml" {
         XmlPath::parse("/problem/type").ok()?.values(body)?.into_iter().next().map(Cow::from)
     } else {
         body.json()?.as_object()?.get("type").and_then(Value::as_str).map(Cow::from)
     };
-    let declared = media.starts_with("application/problem+");
-    match written {
-        Some(uri) if url::Url::parse(&uri).is_ok() => Some(uri),
-        // In plain JSON, `type` is as likely to be any other word: only an absolute URI is taken for a problem type.
-        _ if !declared => None,
-        Some(relative) => {
-            let (base, target) = facts.url?;
-            let request = url::Url::parse(&format!("{}{target}", base.as_str().trim_end_matches('/'))).ok()?;
-            Some(String::from(request.join(&relative).ok()?).into())
-        }
-        None => Some("about:blank".into()),
+    if media.starts_with("application/problem+") {
+        return written.or(Some("about:blank".into()));
     }
+    // In plain JSON, `type` is as likely to be any other word: only an absolute URI is taken for a problem type.
+    written.filter(|uri| url::Url::parse(uri).is_ok())
+}
+
+/// The problem type as an absolute URI. It is for comparing only: the URL that it may take in can hold secrets.
+fn problem_type<'a>(facts: &Facts<'a, '_>) -> Option<Cow<'a, str>> {
+    let written = written_type(facts)?;
+    if url::Url::parse(&written).is_ok() {
+        return Some(written);
+    }
+    let (base, target) = facts.url?;
+    let request = url::Url::parse(&format!("{}{target}", base.as_str().trim_end_matches('/'))).ok()?;
+    Some(String::from(request.join(&written).ok()?).into())
 }
 
 impl fmt::Display for Condition {

@@ -126,7 +126,7 @@ impl Provider {
         let result = if ends == limit { Err(Transport::ResponseTimeout) } else { result };
         if let Some(order) = order.filter(|_| applies) {
             let account = self.ledger.entry(order).or_default();
-            if !key.and_then(|key| account.keys.get(&key)).is_some_and(|charged| now < *charged + KEY_LIFETIME) {
+            if key.and_then(|key| account.keys.get(&key)).is_none_or(|charged| now >= *charged + KEY_LIFETIME) {
                 account.charges += 1;
                 account.shows_at = ends + ms(self.rng.u64(..SHOWS_WITHIN));
                 account.keys.extend(key.map(|key| (key, now)));

@@ -6,7 +6,9 @@ use http::header::CONTENT_ENCODING;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
 fn starts_a_head(bytes: &[u8]) -> bool {
-    bytes.trim_ascii_start().get(..5).is_some_and(|start| start.eq_ignore_ascii_case(b"HTTP/"))
+    let mut words = bytes.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    words.next().and_then(|word| word.get(..5)).is_some_and(|start| start.eq_ignore_ascii_case(b"HTTP/"))
+        && words.next().is_some_and(|word| StatusCode::from_bytes(word).is_ok())
 }
 
 /// The last response in `bytes`: curl also writes the heads of a `100 Continue`, a proxy's tunnel and redirects.
@@ -85,7 +87,8 @@ mod tests {
     fn what_is_not_a_response_is_named() {
         assert!(parse(b"{\"error\": 1}").unwrap_err().contains("curl -i"));
         assert!(parse(b"HTTP/1.1 429 \ra: b\r\r{}").unwrap_err().contains("carriage return"));
-        assert!(parse(b"HTTP/1.1 OK\n").unwrap_err().starts_with("line 1: the status line"));
+        assert!(parse(b"HTTP/1.1 OK\n").unwrap_err().contains("status line"));
+        assert_eq!(parse(b"HTTP/1.1 505\n\nHTTP/2 is required").unwrap().body(), "HTTP/2 is required");
         assert!(parse(b"HTTP/1.1 200\na: b\n{\"ok\": false}").unwrap_err().starts_with("line 3: this is not a header"));
     }
 }

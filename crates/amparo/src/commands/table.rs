@@ -23,11 +23,11 @@ pub fn run(path: &Path, args: Table) -> Exit {
         let row = |row: &Row| {
             json!({
                 "name": row.name, "then": row.then, "origin": row.origin.name(), "when": shown(&row.when), "wait": shown(&row.wait),
-                "pause": row.pause, "breaker": row.breaker, "action": row.action, "note": row.note,
+                "pause": row.pause, "running": row.running, "breaker": row.breaker, "action": row.action, "note": row.note,
             })
         };
         return print_json(
-            &json!({ "rows": rules.table.rows().map(row).collect::<Vec<_>>(), "wait": shown(&rules.table.wait) }),
+            &json!({ "rows": rules.table.rows().map(row).collect::<Vec<_>>(), "wait": shown(&rules.table.wait), "partial_when": shown(&rules.table.partial_when) }),
         );
     }
     let mut lines = vec![["CAUSE", "THEN", "FROM", "WHEN"].map(String::from)];
@@ -45,6 +45,9 @@ pub fn run(path: &Path, args: Table) -> Exit {
     if !rules.table.wait.is_empty() {
         print(&format!("\nRows without a wait of their own look in: {}", shown(&rules.table.wait).join(", ")));
     }
+    if !rules.table.partial_when.is_empty() {
+        print(&format!("\nA failed write is partial when: {}", shown(&rules.table.partial_when).join(", or ")));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -54,6 +57,7 @@ fn describe(row: &Row) -> Vec<String> {
     lines.extend(lines.is_empty().then(|| "anything else".into()));
     lines.extend((!row.wait.is_empty()).then(|| format!("  wait: {}", shown(&row.wait).join(", "))));
     lines.extend(row.pause.then(|| "  pauses other calls".into()));
+    lines.extend(row.running.then(|| "  an earlier copy is still running".into()));
     lines.extend((!row.breaker).then(|| "  does not count for the breaker".into()));
     lines.extend(row.action.iter().map(|action| format!("  action: {action}")));
     lines.extend(row.note.iter().map(|note| format!("  note: {note}")));

@@ -89,6 +89,10 @@ pub async fn serve(mut stream: TcpStream, door: Arc<Door>) {
             Some(Problem::new("request-timeout", StatusCode::REQUEST_TIMEOUT, detail))
         }
         End::Closed(Ok(())) if !door.closed.is_cancelled() => None,
+        // An HTTP/1.0 caller takes a plain close for the end of the body, so a cut is a reset.
+        End::Closed(Err(error)) if error.is_user() => {
+            return drop(connection.into_parts().io.inner().stream.set_zero_linger());
+        }
         End::Closed(_) | End::Abandoned => return,
     };
     let stream = connection.into_parts().io.into_inner().stream;

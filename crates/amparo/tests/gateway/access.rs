@@ -95,3 +95,15 @@ async fn fault_19_a_secret_shows_in_no_error_log_or_page() {
         "{shown}"
     );
 }
+
+#[tokio::test]
+async fn fault_19_a_relative_problem_type_brings_no_url_into_the_log() {
+    let provider = Provider::start(|_| {
+        Reply::new(400, &[("Content-Type", "application/problem+json")], r##"{"type": "#quota"}"##)
+    })
+    .await;
+    let gateway = Gateway::start(&format!("[dependencies.p]\nurl = \"{}/hooks/s3cret-path\"", provider.url())).await;
+    gateway.get("/p/a?token=s3cret-query").send().await;
+    assert_eq!(gateway.until_logged("call failed", 1).await[0]["error_key"], "#quota");
+    assert_eq!(gateway.status().await["url"], provider.url());
+}

@@ -126,3 +126,30 @@ async fn a_provider_that_answers_garbage_is_a_failure_like_any_other() {
     assert_eq!(gateway.get("/p/surplus").send().await.text(), "mine");
     assert_eq!(gateway.get("/p/").send().await.text(), "fine");
 }
+
+#[tokio::test]
+async fn large_bodies_for_a_slow_provider_cannot_fill_the_memory() {
+    let (gateway, provider) = pair("limits = { uploads = \"1MiB\" }", |seen| {
+        Reply::status(200).after(if seen.index == 0 { 1500 } else { 0 })
+    })
+    .await;
+    let large = gateway.post("/p/", vec![0; 2 << 20]);
+    let first = tokio::spawn(large.clone().summary());
+    provider.has_seen(1).await;
+    assert_eq!(large.clone().over_http2().summary().await, "503 failed bulkhead-full retry x0");
+    assert_eq!(gateway.post("/p/", "small").summary().await, "200 ok x1");
+    assert_eq!([first.await.unwrap(), large.summary().await], ["200 ok x1"; 2]);
+}
+
+#[tokio::test]
+async fn a_provider_that_refuses_an_upload_at_its_head_is_heard() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let gateway =
+        Gateway::start(&format!("[dependencies.p]\nurl = \"http://{}\"", listener.local_addr().unwrap())).await;
+    let call = tokio::spawn(gateway.post("/p/", vec![0; 9 << 20]).summary());
+    let (mut stream, _) = listener.accept().await.unwrap();
+    stream.peek(&mut [0]).await.unwrap();
+    stream.write_all(b"HTTP/1.1 413 X\r\nContent-Length: 2\r\n\r\nno").await.unwrap();
+    drop(stream);
+    assert_eq!(call.await.unwrap(), "413 failed rejected close x1");
+}

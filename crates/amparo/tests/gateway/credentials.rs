@@ -90,7 +90,7 @@ async fn a_failing_token_server_is_judged_by_the_table_and_leaves_no_doubt() {
         (0, "", "502 failed connection-lost retry x3"),
         (401, "", "502 failed credential-rejected park x1"),
         (400, r#"{"error": "invalid_client"}"#, "502 failed credential-rejected park x1"),
-        (404, "", "502 failed not-found close x1"),
+        (404, "", "502 failed token-refused park x1"),
         (200, "<h1>Sign in</h1>", "502 failed unclassified unclassified x2"),
     ] {
         let (gateway, provider, _server) =

@@ -12,6 +12,7 @@ fn told(seen: &Seen) -> Reply {
         Some(("status", status)) => Reply::status(status.parse().unwrap()),
         Some(("body", body)) => Reply::json(200, body),
         Some(("cut", _)) => Reply::raw("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nhalf").close(),
+        Some(("long", _)) => Reply::raw("HTTP/1.1 200 OK\r\nContent-Length: 9999999\r\n\r\nhalf").close(),
         Some(header) => Reply::new(200, &[header], "good"),
         None => Reply::new(200, &[("Set-Cookie", "session=1"), ("X-Kept", "yes")], "good"),
     }
@@ -51,6 +52,9 @@ async fn fault_23_only_an_ok_answer_replaces_the_good_copy() {
         assert_eq!([got.header("x-kept"), got.header("set-cookie")], ["yes", ""]);
         assert!(got.header("cache-status").starts_with("amparo; hit") && got.header("age").parse::<u32>().is_ok());
     }
+    ask(&call, "status: 302").await;
+    drop(call.clone().header("X-Request-Id", "long: and cut").open().await);
+    assert_eq!(ask(&call, "status: 503").await.text(), "good");
     ask(&call, "body: newer").await;
     assert_eq!(ask(&call, "status: 503").await.text(), "newer");
 }

@@ -59,6 +59,8 @@ async fn only_failures_of_the_provider_count() {
 #[tokio::test]
 async fn slow_successes_count_where_slow_is_set() {
     let (gateway, _provider) = pair("breaker = { min_calls = 2, slow = \"20ms\" }", obedient).await;
+    gateway.get("/p/404/100").times(2).await;
+    assert_eq!(gateway.status().await["breaker"], "closed");
     assert!(gateway.get("/p/200/100").times(2).await.iter().all(|got| got.status == 200));
     assert_eq!(gateway.status().await["breaker"], "open");
 }

@@ -9,6 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::*;
 
+const MAX_STREAMS: u8 = 30;
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const RESET: u8 = 3;
@@ -50,7 +51,10 @@ async fn serve(
     ledger: Arc<Mutex<Vec<String>>>,
 ) -> std::io::Result<()> {
     socket.read_exact(&mut [0; 24]).await?;
-    socket.write_all(&[frame(SETTINGS, 0, 0, &[]), frame(SETTINGS, 1, 0, &[])].concat()).await?;
+    // Setting 3 is the most streams that may be open at once.
+    socket
+        .write_all(&[frame(SETTINGS, 0, 0, &[0, 3, 0, 0, 0, MAX_STREAMS]), frame(SETTINGS, 1, 0, &[])].concat())
+        .await?;
     let mut bodies = HashMap::<u32, Vec<u8>>::new();
     loop {
         let mut head = [0; 9];
@@ -134,4 +138,14 @@ async fn a_caller_may_speak_http2_to_a_provider_that_does_not() {
     assert!(got.summary() == "200 ok x1" && got.text() == body);
     let seen = provider.seen().remove(0);
     assert_eq!([&seen.target, seen.header("cookie"), seen.header("via")], ["/a?b", "a=1; b=2", "2 amparo"]);
+}
+
+#[tokio::test]
+async fn no_request_queues_behind_the_providers_limit_on_streams() {
+    let (address, _) = provider(|connection, _| if connection == 0 { Act::Ignore } else { Act::Apply }).await;
+    let gateway = gateway_to(address, "timeouts = { response = \"1m\", total = \"1m\" }").await;
+    let _stuck = futures_util::future::join_all((0..MAX_STREAMS).map(|_| gateway.get("/p/").start())).await;
+    gateway.until_status("in_flight", MAX_STREAMS).await;
+    pause(200).await;
+    assert_eq!(gateway.post("/p/", "pay").header("Amparo-Timeout", "5s").summary().await, "200 ok x1");
 }

@@ -143,3 +143,13 @@ async fn draining_ends_at_its_limit() {
     gateway.signal("TERM");
     assert_eq!(gateway.exit_code().await, Some(0));
 }
+
+#[tokio::test]
+async fn a_read_whose_caller_gives_up_is_counted_and_logged() {
+    let (gateway, provider) = pair("", |_| Reply::hang()).await;
+    let caller = gateway.get("/p/").start().await;
+    provider.has_seen(1).await;
+    drop(caller);
+    assert_eq!(gateway.until_logged("call failed", 1).await[0]["cause"], "caller-gone");
+    assert_eq!(gateway.status().await["calls"]["failed"], 1);
+}

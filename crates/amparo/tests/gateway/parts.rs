@@ -201,3 +201,31 @@ async fn bulk_lines_pair_by_position_and_the_error_flag_stays_true_to_them() {
     let got = gateway.post("/p/logs/_bulk", format!("{full}{{\"create\":{{\"_id\":\"bad\"}}}}\r\n{{}}")).send().await;
     assert_eq!((got.header("amparo-pending"), &got.json()["errors"]), ("1;cause=document-invalid", &json!(true)));
 }
+
+#[tokio::test]
+async fn a_failure_that_shows_work_done_is_partial_and_is_not_sent_again() {
+    let answer = r#"{"data": {"a": {"id": 1, "userErrors": []}, "b": {"userErrors": [{"code": "IDEMPOTENCY_CONCURRENT_REQUEST"}]}}}"#;
+    let config = "preset = \"shopify\"\nfallback = [{ use = \"inform\", message = \"Nothing was done.\" }]";
+    let (gateway, provider) = pair(config, move |_| Reply::json(200, answer)).await;
+    let call = gateway.post("/p/graphql.json", r#"{"query": "mutation { a b }"}"#).operation("order-1");
+    let got = call.clone().send().await;
+    assert_eq!([&got.summary(), got.text()], ["200 partial key-still-running retry x1", answer]);
+    assert_eq!((call.send().await.problem().as_str(), provider.count()), ("outcome-unknown", 1));
+}
+
+#[tokio::test]
+async fn the_applied_parts_of_a_write_are_not_sent_again_by_its_callers_repeat() {
+    let (gateway, provider) = pair(&format!("{BY_ID}{ROWS}"), portal).await;
+    let call = gateway.post("/p/", r#"{"ask": ["a", "b-login-9"]}"#).operation("batch-1");
+    assert_eq!(call.clone().summary().await, "200 partial locked park x1");
+    assert_eq!((call.send().await.problem().as_str(), provider.count()), ("outcome-unknown", 1));
+    assert_eq!(gateway.post("/p/", r#"{"ask": ["b"]}"#).operation("batch-1").summary().await, "200 ok x1");
+    assert_eq!(gateway.status().await["in_doubt"], 0);
+}
+
+#[tokio::test]
+async fn a_null_result_is_a_missing_one() {
+    let config = r#"parts = { request = "$.ask", results = "$", ok = { "$.error" = { exists = false } } }"#;
+    let (gateway, _provider) = pair(config, |_| Reply::json(200, "[{}, null]")).await;
+    assert_eq!(gateway.post("/p/", r#"{"ask": [1, 2]}"#).summary().await, "502 partial unclassified unclassified x1");
+}

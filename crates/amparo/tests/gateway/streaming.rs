@@ -77,6 +77,12 @@ async fn fault_23_a_body_cut_mid_stream_does_not_end_cleanly() {
     for path in ["/p/sized", "/p/chunked", "/p/slow"] {
         assert!(gateway.get(path).open().await.into_body().collect().await.is_err(), "{path}");
     }
+    let mut old = caller::raw(gateway.address, "GET /p/chunked HTTP/1.0\r\n\r\n").await;
+    assert!(
+        tokio::io::copy(&mut old, &mut tokio::io::sink()).await.is_err(),
+        "HTTP/1.0 has only a reset to show a cut"
+    );
+    assert_eq!(gateway.metrics().await["amparo_cut_answers_total{dependency=\"p\"}"], 4.0);
     assert!(gateway.get("/p/slow").over_http2().open().await.into_body().collect().await.is_err());
 }
 
@@ -97,4 +103,15 @@ async fn a_caller_that_stops_reading_loses_its_slot() {
     provider.has_seen(1).await;
     assert!(gateway.until_logged("answer cut short", 1).await[0]["detail"].as_str().unwrap().contains("caller"));
     gateway.until_status("in_flight", 0).await;
+}
+
+#[tokio::test]
+async fn rows_see_the_whole_first_object_of_a_stream() {
+    let config = r#"stream = true
+        causes = [{ name = "quota", when = { json = { "$.error" = "quota" } }, then = "park" }]"#;
+    let (gateway, _provider) = pair(config, |_| {
+        Reply::chunked("application/json").chunk("{\n").wait(20).chunk("  \"error\": \"quota\"\n}").chunk("")
+    })
+    .await;
+    assert_eq!(gateway.get("/p/").summary().await, "200 failed quota park x1");
 }

@@ -97,7 +97,7 @@ async fn an_error_that_merely_lacks_the_payment_is_not_absent() {
         [r#"{"filter": {"ref": "a\"1", "amount": 10.50}}"#, "application/json"]
     );
     assert_eq!(pay("declined").await.summary(), "200 failed declined close x1");
-    for case in ["another", "500", "429", "400", "401", "302"] {
+    for case in ["another", "200", "500", "429", "400", "401", "302"] {
         assert_eq!(pay(case).await.summary(), "502 unknown connection-lost verify x1", "{case}");
     }
 }
@@ -219,9 +219,14 @@ async fn an_operations_repeat_carries_the_same_key_and_no_other_key_protects_it(
 #[tokio::test]
 async fn a_full_ledger_refuses_new_writes_and_forgets_no_doubt() {
     let (gateway, provider) = pair("breaker = false\nlimits = { doubts = 3 }", |seen| {
-        if seen.method == "POST" { Reply::cut() } else { Reply::status(200) }
+        if seen.target == "/a" { Reply::status(200) } else { Reply::cut() }
     })
     .await;
+    for order in 0..5 {
+        let harmless = gateway.request("PUT", "/p/lost").operation(&format!("put-{order}"));
+        assert_eq!(harmless.send().await.header("amparo-outcome"), "unknown");
+    }
+    let before = provider.count();
     let pay = |order: u32| gateway.post("/p/pay", PAYMENT).operation(&order.to_string()).summary();
     for order in 0..10 {
         assert_eq!(
@@ -229,7 +234,7 @@ async fn a_full_ledger_refuses_new_writes_and_forgets_no_doubt() {
             if order < 3 { "502 unknown connection-lost verify x1" } else { "503 failed doubt-limit-reached park x0" }
         );
     }
-    assert_eq!((pay(0).await.as_str(), provider.count()), ("504 unknown outcome-unknown verify x0", 3));
+    assert_eq!((pay(0).await.as_str(), provider.count() - before), ("504 unknown outcome-unknown verify x0", 3));
     assert_eq!(gateway.request("PUT", "/p/a").operation("harmless").summary().await, "200 ok x1");
 }
 
@@ -271,4 +276,21 @@ async fn ten_thousand_payments_through_a_lossy_bank_are_each_charged_at_most_onc
         }
         assert!(outcomes.iter().filter(|(_, outcome)| outcome == "ok").count() > 9000);
     }
+}
+
+#[tokio::test]
+async fn a_write_that_the_provider_is_still_running_has_not_failed() {
+    let running = |seen: &Seen| {
+        if seen.index < 4 {
+            Reply::json(409, r#"{"error": {"code": "idempotency_key_in_use"}}"#)
+        } else {
+            Reply::status(200)
+        }
+    };
+    let (gateway, _provider) = pair("preset = \"stripe\"", running).await;
+    let call = gateway.post("/p/v1/charges", "amount=1").header("Idempotency-Key", "sent before a restart");
+    assert_eq!(
+        [call.clone().summary().await, call.summary().await],
+        ["504 unknown key-still-running retry x3", "200 ok x2"]
+    );
 }

@@ -155,3 +155,28 @@ async fn retries_stay_under_the_ratio() {
     }
     assert_eq!(provider.count(), 25);
 }
+
+#[tokio::test]
+async fn fault_05_a_flood_of_interim_answers_does_not_extend_the_deadline() {
+    let flood =
+        || (0..200).fold(Reply::default(), |reply, _| reply.send("HTTP/1.1 102 Processing\r\n\r\n".repeat(10_000)));
+    let (gateway, _provider) =
+        pair("timeouts = { total = \"200ms\" }", move |_| flood().send("HTTP/1.1 204 Done\r\n\r\n")).await;
+    assert_eq!(gateway.get("/p/").summary().await, "504 failed response-timeout retry x1");
+}
+
+#[tokio::test]
+async fn fault_01_a_hint_stands_when_its_body_is_cut() {
+    let (gateway, provider) =
+        pair("", |_| Reply::raw("HTTP/1.1 429 X\r\nRetry-After: 50\r\nContent-Length: 99\r\n\r\nhalf").close()).await;
+    let got = gateway.get("/p/").send().await;
+    assert_eq!([&got.summary(), got.header("retry-after")], ["502 failed connection-lost retry x1", "50"]);
+    assert_eq!((gateway.get("/p/").send().await.problem().as_str(), provider.count()), ("rate-limit-reached", 1));
+}
+
+#[tokio::test]
+async fn idle_counts_from_the_last_byte() {
+    let script = |_: &Seen| Reply::raw("HTTP/1.1 400 X\r\nContent-Length: 2\r\n\r\n").after(1000).wait(50).send("no");
+    let (gateway, _provider) = pair("timeouts = { idle = \"700ms\" }", script).await;
+    assert_eq!(gateway.get("/p/").send().await.text(), "no");
+}
