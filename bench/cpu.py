@@ -2,11 +2,12 @@
 
 import json
 from contextlib import ExitStack
-from statistics import median
+from random import Random
+from statistics import median, quantiles
 
 import rig
 
-ROUNDS, SECONDS, TARGET = 5, 4, 2.0
+ROUNDS, SECONDS, TARGET = 16, 2, 2.0
 BODY = json.dumps({"price": 7.25, "notes": "x" * 996})
 
 # Routes that the benchmark's requests do not take.
@@ -45,14 +46,18 @@ def main() -> int:
         }
         for proxy in proxies.values():
             microseconds_per_request(proxy, 1)
+        # The order is shuffled, so that no proxy always runs right after the same other one.
+        shuffler = Random(1)
         rounds = [
-            {name: microseconds_per_request(proxy, SECONDS) for name, proxy in proxies.items()} for _ in range(ROUNDS)
+            {name: microseconds_per_request(proxies[name], SECONDS) for name in order}
+            for order in (shuffler.sample(list(proxies), len(proxies)) for _ in range(ROUNDS))
         ]
         for name, proxy in proxies.items():
             ratios = [costs[name] / costs["nginx"] for costs in rounds]
+            low, middle, high = quantiles(ratios)
             print(
-                f"{name:48} {median(costs[name] for costs in rounds):5.1f} us  {median(ratios):.2f}x nginx"
-                f" ({min(ratios):.2f} to {max(ratios):.2f})  {proxy.peak_megabytes():.0f} MB"
+                f"{name:48} {median(costs[name] for costs in rounds):5.1f} us  {middle:.2f}x nginx"
+                f" (quartiles {low:.2f} and {high:.2f})  {proxy.peak_megabytes():.0f} MB"
             )
     return int(median(costs["amparo"] / costs["nginx"] for costs in rounds) > TARGET)
 
