@@ -76,6 +76,15 @@ pub(crate) enum NoToken {
     Answered(StatusCode, HeaderMap, Option<String>),
 }
 
+impl NoToken {
+    /// The `error` code of RFC 6749 section 5.2, if it has the shape of one and so quotes no secret.
+    pub fn code(&self) -> Option<String> {
+        let NoToken::Answered(_, _, Some(text)) = self else { return None };
+        let code = serde_json::from_str::<Value>(text).ok()?["error"].as_str()?.to_owned();
+        (code.len() <= 40 && code.chars().all(|c| c.is_ascii_lowercase() || c == '_')).then_some(code)
+    }
+}
+
 type Fetch = Shared<BoxFuture<'static, Result<HeaderValue, Arc<NoToken>>>>;
 
 #[derive(Default)]

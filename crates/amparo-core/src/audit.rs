@@ -2,6 +2,7 @@
 
 use http::Method;
 
+use crate::policy::Fallback;
 use crate::route::Route;
 use crate::table::{Condition, Origin, Row, Table, Test, Verdict, When};
 use crate::units::show_duration;
@@ -33,6 +34,14 @@ pub fn audit(routes: &[Route], own: usize, table: &Table) -> Vec<Remark> {
         let mend = "Declare `idempotency` or `verify`, or say what holds with `read` or `repeatable`.";
         let risk = "writes have neither an idempotency key nor verify, so a lost answer leaves their outcome unknown.";
         remark("unprotected-write", format!("{}{risk} {mend}", subject(route)));
+    }
+    for route in own.iter().chain([rest]) {
+        if route.policy.fallback.iter().rev().skip(1).any(|fallback| matches!(fallback, Fallback::Inform { .. })) {
+            remark(
+                "shadowed-fallback",
+                format!("{}`inform` always answers, so the fallbacks after it never do. Put it last.", subject(route)),
+            );
+        }
     }
     let inherited = misfit(rest);
     for route in own.iter().filter(|route| misfit(route) != inherited).chain([rest]) {

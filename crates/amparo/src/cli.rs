@@ -32,6 +32,10 @@ impl ConfigFile {
         self.named.as_deref().unwrap_or(Path::new("amparo.toml"))
     }
 
+    pub fn is_named(&self) -> bool {
+        self.named.is_some()
+    }
+
     /// No file was named, and there is none under the default name.
     pub fn is_absent(&self) -> bool {
         self.named.is_none() && !self.path().exists()
@@ -58,7 +62,7 @@ pub enum Command {
 
 #[derive(Args, Clone)]
 pub struct Serve {
-    /// Dependencies with the default protections; with these, no file is needed
+    /// Dependencies with the default protections; with these, a file is read only if -c names it
     #[arg(value_name = "NAME=URL", value_parser = name_and_url)]
     pub dependencies: Vec<(String, String)>,
     /// The gateway's address when there is no file [default: 127.0.0.1:7070]
@@ -136,7 +140,7 @@ pub struct Classify {
 
 #[derive(Args)]
 pub struct Status {
-    /// The gateway's admin address, instead of the configuration's
+    /// The gateway's admin address, instead of the configuration's; AMPARO_ADMIN_TOKEN can give the token
     #[arg(long, value_name = "ADDRESS")]
     pub admin: Option<SocketAddr>,
     /// Print JSON
@@ -146,5 +150,8 @@ pub struct Status {
 
 fn name_and_url(text: &str) -> Result<(String, String), &'static str> {
     let (name, url) = text.split_once('=').ok_or("write it as NAME=URL, such as carrier=https://api.example.com")?;
+    if !url.contains("://") {
+        return Err("the URL must start with http:// or https://");
+    }
     Ok((name.into(), url.into()))
 }

@@ -190,7 +190,8 @@ impl<'d> Sender<'d> {
             }
             Miss::Provider(_) => {}
         }
-        Attempt { judgement, finding, miss: Some(miss), error_key: None, partial: false }
+        let error_key = if let Miss::Token(no_token) = &miss { no_token.code() } else { None };
+        Attempt { judgement, finding, miss: Some(miss), error_key, partial: false }
     }
 
     /// Asks whether `write` was applied. If it was, the probe's answer comes back judged as the write's own.

@@ -10,7 +10,6 @@ mod upload;
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -25,7 +24,7 @@ use crate::transport::{Answer, Span};
 use crate::{Body, Problem, clock};
 use attempt::{Attempt, Sender};
 use intake::Prepared;
-use seat::Seat;
+use seat::{Seat, Writing};
 
 /// What a call has come to so far.
 #[derive(Default)]
@@ -64,15 +63,16 @@ where
         call,
         trace: prepared.trace,
         unanswered_since: Some(began),
-        hung_up: None,
+        write: None,
     };
     if seat.call.is_read() {
         return run(&dependency, seat, prepared, began).await;
     }
-    let hung_up = seat.hung_up.insert(Arc::default()).clone();
+    let (method, path) = (prepared.request.method.clone(), prepared.request.path().into());
+    let writing = seat.write.insert(Arc::new(Writing { hung_up: false.into(), method, path })).clone();
     let own = dependency.clone();
     let mut write =
-        Write { running: Some(Box::pin(async move { run(&own, seat, prepared, began).await })), hung_up, dependency };
+        Write { running: Some(Box::pin(async move { run(&own, seat, prepared, began).await })), writing, dependency };
     let response = write.running.as_mut().expect("just set").await;
     write.running = None;
     response
@@ -81,14 +81,14 @@ where
 /// A write that outlives a caller who hangs up, so that its result is known and recorded.
 struct Write {
     running: Option<Pin<Box<dyn Future<Output = Response<Body>> + Send>>>,
-    hung_up: Arc<AtomicBool>,
+    writing: Arc<Writing>,
     dependency: Arc<Dependency>,
 }
 
 impl Drop for Write {
     fn drop(&mut self) {
         if let Some(running) = self.running.take().filter(|_| !std::thread::panicking()) {
-            self.hung_up.store(true, Relaxed);
+            self.writing.hung_up.store(true, Relaxed);
             if let Ok(runtime) = tokio::runtime::Handle::try_current() {
                 self.dependency.shared.orphans.spawn_on(async move { drop(running.await) }, &runtime);
             }
@@ -136,7 +136,7 @@ async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began:
                 let before = progress.last.as_ref().map(|last| last.judgement.row);
                 dependency.meters.attempt(attempt.judgement.row, verdict, before, now.since(span.now));
                 progress.take_attempt(attempt, answer, seat.call.is_read());
-                seat.step(&request, now, |call, scene| call.settle(finding, scene))
+                seat.settle(&request, now, finding)
             }
             Admission::NotBefore(moment) => Next::Again(moment),
             Admission::AwaitSlot(moment) => {

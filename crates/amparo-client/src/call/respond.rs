@@ -146,6 +146,7 @@ fn fail(
         verdict = reason.verdict.name(),
         attempts,
         status = response.status().as_u16(),
+        received = received.map(|status| status.as_u16()),
         ms = took.as_millis() as u64,
         call = id,
         trace = trace.id(),

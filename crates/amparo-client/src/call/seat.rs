@@ -6,17 +6,26 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
+use std::time::Duration;
 
 use amparo_core::ending::Outcome;
-use amparo_core::engine::{Call, Scene};
+use amparo_core::engine::{Call, Finding, Next, Scene};
 use amparo_core::policy::Policy;
 use amparo_core::{Moment, Request};
+use http::Method;
 
 use crate::clock;
 use crate::dependency::Dependency;
 use crate::trace::Trace;
 
 pub(super) const CALLER_GONE: &str = "caller-gone";
+
+pub(super) struct Writing {
+    pub hung_up: AtomicBool,
+    /// What names it in the log if the process stops under it.
+    pub method: Method,
+    pub path: String,
+}
 
 /// However the call ends, dropping this gives back its slot and records what became of its write.
 pub(super) struct Seat {
@@ -26,8 +35,8 @@ pub(super) struct Seat {
     pub trace: Trace,
     /// When the call began, until it has a response.
     pub unanswered_since: Option<Moment>,
-    /// Set when the caller of a write hangs up. A read is simply dropped.
-    pub hung_up: Option<Arc<AtomicBool>>,
+    /// `None` for a read, which is simply dropped when its caller hangs up.
+    pub write: Option<Arc<Writing>>,
 }
 
 impl Seat {
@@ -36,7 +45,7 @@ impl Seat {
     }
 
     pub fn caller_is_gone(&self) -> bool {
-        self.hung_up.as_ref().is_some_and(|flag| flag.load(Relaxed))
+        self.write.as_ref().is_some_and(|write| write.hung_up.load(Relaxed))
     }
 
     /// Runs one step of the engine under the dependency's lock.
@@ -48,6 +57,39 @@ impl Seat {
             &mut self.call,
             &mut Scene { policy: &route.policy, guards, audience: &audience, now, luck: fastrand::f64() },
         )
+    }
+
+    /// Settles an attempt, and logs it if that opened or closed the breaker.
+    pub fn settle(&mut self, request: &Request, now: Moment, finding: Finding) -> Next {
+        let (before, next, after) = self.step(request, now, |call, scene| {
+            let state = |scene: &Scene| scene.guards.status(scene.policy.lanes.breaker, now).breaker;
+            (state(scene), call.settle(finding, scene), state(scene))
+        });
+        if before != after {
+            let (dependency, route) = (&self.dependency.config.name, &self.dependency.routes()[self.route].name);
+            tracing::warn!(dependency, route, "breaker {}", after.name());
+        }
+        next
+    }
+
+    /// A call that was dropped: a read whose caller gave up, or a write that the process stopped under.
+    /// Without this, a shop whose own timeout is the shorter one would see no sign of a provider that hangs.
+    fn report_unanswered(&self, took: Duration) {
+        let route = &self.dependency.routes()[self.route].name;
+        let outcome = if self.call.in_doubt() { Outcome::Unknown } else { Outcome::Failed };
+        self.dependency.meters.call((self.route, route), outcome, took);
+        tracing::warn!(
+            dependency = self.dependency.config.name,
+            route,
+            method = self.write.as_ref().map(|write| write.method.as_str()),
+            path = self.write.as_ref().map(|write| write.path.as_str()),
+            outcome = outcome.name(),
+            cause = if self.write.is_some() { "stopped" } else { CALLER_GONE },
+            attempts = self.call.attempts(),
+            ms = took.as_millis() as u64,
+            trace = self.trace.id(),
+            "call failed"
+        );
     }
 
     pub fn release_slot(&mut self) {
@@ -69,21 +111,8 @@ impl Drop for Seat {
     fn drop(&mut self) {
         let (heard, now) = (!self.caller_is_gone(), clock::now());
         self.call.leave(&self.dependency.routes()[self.route].policy, &mut self.dependency.guards.lock(), heard, now);
-        // A shop whose own timeout is the shorter one would otherwise see no sign of a provider that hangs.
-        if let Some(took) = self.unanswered_since.map(|began| now.since(began)) {
-            let (dependency, route) = (&self.dependency.config.name, &self.dependency.routes()[self.route].name);
-            self.dependency.meters.call((self.route, route), Outcome::Failed, took);
-            let (outcome, attempts, ms) = (Outcome::Failed.name(), self.call.attempts(), took.as_millis() as u64);
-            tracing::warn!(
-                dependency,
-                route,
-                outcome,
-                cause = CALLER_GONE,
-                attempts,
-                ms,
-                trace = self.trace.id(),
-                "call failed"
-            );
+        if let Some(began) = self.unanswered_since {
+            self.report_unanswered(now.since(began));
         }
     }
 }

@@ -75,7 +75,8 @@ fn visit(node: &Spanned<DeValue>, sensitive: bool, found: &mut impl FnMut(Range<
     }
 }
 
-/// Why a configuration was refused. It prints as `file:line:column: reason`, the line, and a mend.
+/// Why a configuration was refused. It prints as `file:line:column: reason`, the line, and a mend;
+/// with `{:#}`, on one line and without the quote.
 #[derive(Debug)]
 pub struct ConfigError(Box<Detail>);
 
@@ -108,6 +109,9 @@ impl fmt::Display for ConfigError {
         match position {
             Some((line, column)) => write!(f, "{file}:{line}:{column}: {message}")?,
             None => write!(f, "{file}: {message}")?,
+        }
+        if f.alternate() {
+            return help.iter().try_for_each(|help| write!(f, " ({help})"));
         }
         if let (Some((line, column)), Some((text, width))) = (position, quote) {
             write!(f, "\n{line:>5} | {text}\n      | {}{}", " ".repeat(column - 1), "^".repeat(*width))?;

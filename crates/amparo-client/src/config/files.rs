@@ -2,14 +2,28 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 const MAX_FILE: u64 = 16 << 20;
 
-type Stamp = Option<(SystemTime, u64)>;
+type Stamp = Option<(SystemTime, u64, Inode)>;
+
+/// Which file it is, and when it was last touched in any way. A key of the same length can be swapped in with its old modification time.
+type Inode = (u64, i64, i64);
+
+#[cfg(unix)]
+fn inode(metadata: &Metadata) -> Inode {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+#[cfg(not(unix))]
+fn inode(_: &Metadata) -> Inode {
+    Inode::default()
+}
 
 /// Every file that a load read or tried to read, as it was then.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,7 +31,7 @@ pub struct Files(RefCell<BTreeMap<PathBuf, Stamp>>);
 
 fn stamp(path: &Path) -> Stamp {
     let metadata = path.metadata().ok()?;
-    Some((metadata.modified().ok()?, metadata.len()))
+    Some((metadata.modified().ok()?, metadata.len(), inode(&metadata)))
 }
 
 impl Files {

@@ -20,8 +20,6 @@ use super::failure::SendError;
 use super::socket::Socket;
 use super::{Endpoint, Failure, MAX_HEAD};
 
-const MAX_HEADERS: usize = 100;
-
 type Driver = http1::Connection<TokioIo<Socket>, Full<Bytes>>;
 
 /// It has no task of its own: the call that uses it drives it. So dropping it closes the socket
@@ -80,7 +78,8 @@ impl Connection {
                 _ => Err(SendError::Ended),
             },
             Err(error) if error.error().is_parse() => {
-                let detail = format!("{} (an answer may have {MAX_HEADERS} headers in 64KiB)", error.error());
+                let detail =
+                    format!("what came back is not HTTP/1.1, or its head is past the limits ({})", error.error());
                 Err(SendError::Failed(Failure::new(Transport::InvalidResponse, detail)))
             }
             Err(error) => Err(SendError::Failed(Failure::of(Transport::ConnectionLost, error.error()))),

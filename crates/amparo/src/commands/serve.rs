@@ -29,14 +29,14 @@ struct Source {
 
 impl Source {
     fn new(file: ConfigFile, args: &Serve) -> Result<Source, &'static str> {
-        let file = Some(file).filter(|file| args.dependencies.is_empty() || !file.is_absent());
+        let file = Some(file).filter(|file| args.dependencies.is_empty() || file.is_named());
         let addresses = [("listen", args.listen), ("admin_listen", args.admin_listen)];
         let mut extra: String = addresses
             .iter()
             .filter_map(|(key, address)| Some(format!("server.{key} = \"{}\"\n", (*address)?)))
             .collect();
         if file.is_some() && !extra.is_empty() {
-            return Err("--listen and --admin-listen are for running without a file; set them under [server] instead");
+            return Err("--listen and --admin-listen go with NAME=URL and no -c; with a file, set them under [server]");
         }
         for (name, url) in &args.dependencies {
             extra += &format!("\n[dependencies.{}]\nurl = {}\n", quote(name), quote(url));
@@ -63,8 +63,8 @@ pub fn run(file: ConfigFile, args: Serve) -> Exit {
     let _log = logging::start(args.log_format);
     let runtime = runtime(config.server.threads)?;
     let served = runtime.block_on(serve(source, files, config));
-    // A name lookup that hangs must not keep the process alive.
-    runtime.shutdown_background();
+    // Long enough for the calls that are cut to be logged; a name lookup that hangs is not waited for.
+    runtime.shutdown_timeout(Duration::from_secs(1));
     served.map(|()| ExitCode::SUCCESS)
 }
 
@@ -99,7 +99,7 @@ async fn serve(source: Source, mut loaded: Files, config: Config) -> Result<(), 
         let source = source.clone();
         let (files, config) = tokio::task::spawn_blocking(move || source.load()).await?;
         loaded = files;
-        match config.map_err(|error| error.to_string()).and_then(|config| server.reload(config)) {
+        match config.map_err(|error| format!("{error:#}")).and_then(|config| server.reload(config)) {
             Ok(()) => tracing::info!("configuration reloaded"),
             Err(error) => tracing::error!(error, "configuration not reloaded; the old one stays in force"),
         }

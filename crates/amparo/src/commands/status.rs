@@ -18,15 +18,20 @@ use crate::cli::{ConfigFile, Status};
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn run(file: ConfigFile, args: Status) -> Exit {
-    let server = if file.is_absent() { ServerConfig::default() } else { ServerConfig::load(file.path())? };
+    let server = match ServerConfig::load(file.path()) {
+        Err(_) if file.is_absent() || args.admin.is_some() => ServerConfig::default(),
+        server => server?,
+    };
+    let token = server.admin_token.or_else(|| std::env::var("AMPARO_ADMIN_TOKEN").ok());
     let mut address = args.admin.unwrap_or(server.admin_listen);
+    if address.port() == 0 {
+        return Err("admin_listen leaves the port to the system; give the one in the gateway's log with --admin".into());
+    }
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = match runtime
-        .block_on(async { tokio::time::timeout(PATIENCE, fetch(address, server.admin_token)).await? })
-    {
+    let status = match runtime.block_on(async { tokio::time::timeout(PATIENCE, fetch(address, token)).await? }) {
         Ok(status) => status,
         Err(error) => {
             let root = std::iter::successors(Some(&*error), |error| (*error).source()).last().unwrap_or(&*error);
@@ -50,10 +55,18 @@ async fn fetch(address: SocketAddr, token: Option<String>) -> Result<Value, Box<
     }
     let response =
         Client::builder(TokioExecutor::new()).build_http().request(request.body(Empty::<Bytes>::new())?).await?;
+    if response.status() == http::StatusCode::UNAUTHORIZED {
+        return Err("it wants its admin token, from the configuration or AMPARO_ADMIN_TOKEN".into());
+    }
     if !response.status().is_success() {
         return Err(format!("it answered {}", response.status()).into());
     }
-    Ok(serde_json::from_slice(&response.into_body().collect().await?.to_bytes())?)
+    let status: Value = serde_json::from_slice(&response.into_body().collect().await?.to_bytes()).unwrap_or_default();
+    if status["dependencies"].is_array() {
+        Ok(status)
+    } else {
+        Err("what answers there is not Amparo's admin listener".into())
+    }
 }
 
 fn describe(status: &Value) -> String {

@@ -55,6 +55,10 @@ fn check_audits_each_dependency() {
             "retry-on-client-error"
         ]
     );
+    let backwards = folder_with(
+        "[dependencies.p]\nurl = \"https://p.example\"\nread = true\nfallback = [{ use = \"inform\", message = \"m\" }, { use = \"static\" }]",
+    );
+    assert_eq!(json_of(&backwards, &["check"], "")["findings"][0]["kind"], "shadowed-fallback");
     assert_eq!(
         [amparo(folder.path(), &["check"], "").code, amparo(folder.path(), &["check", "--strict"], "").code],
         [0, 1]
@@ -118,11 +122,11 @@ fn classify_explains_a_saved_response() {
     assert!(shown.contains("unclassified") && shown.contains("boom") && !shown.contains('\x1b'), "{shown}");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn serve_needs_no_file_and_status_reads_it() {
     let provider = Provider::start(|_| Reply::status(200)).await;
     let args = ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", &format!("carrier={}", provider.url())];
-    let gateway = Gateway::launch(TempDir::new().unwrap(), &args).await;
+    let gateway = Gateway::launch(folder_with("this file is not read"), &args).await;
     assert_eq!(gateway.get("/carrier/price").summary().await, "200 ok x1");
     let folder = folder_with(&format!(
         "[server]\nadmin_listen = \"{}\"\n[dependencies.carrier]\nurl = \"${{NOT_SET_HERE}}\"",
@@ -134,6 +138,10 @@ async fn serve_needs_no_file_and_status_reads_it() {
         ["carrier", "closed", "0/64", "1"]
     );
     assert_eq!(json_of(&folder, &["status"], "")["dependencies"][0]["calls"]["ok"], 1);
+    assert_eq!(amparo(gateway.folder.path(), &["status", "--admin", &gateway.admin.to_string()], "").code, 0);
+    assert!(
+        amparo(folder.path(), &["status", "--admin", &provider.address.to_string()], "").err.contains("not Amparo's")
+    );
     drop(gateway);
     assert_eq!(amparo(folder.path(), &["status"], "").code, 1);
 }

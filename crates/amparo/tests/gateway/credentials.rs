@@ -98,6 +98,7 @@ async fn a_failing_token_server_is_judged_by_the_table_and_leaves_no_doubt() {
         let got = gateway.post("/p/pay", "{}").send().await;
         assert_eq!((got.summary().as_str(), provider.count()), (expected, 0));
         assert!(got.detail().contains("token server"));
+        assert_eq!(gateway.until_logged("call failed", 1).await[0]["error_key"] == "invalid_client", status == 400);
     }
 }
 

@@ -36,6 +36,11 @@ async fn the_breaker_opens_fails_at_once_and_closes_on_a_good_probe() {
     gateway.until_status("breaker", "half-open").await;
     gateway.get("/p/200").send().await;
     assert_eq!(gateway.status().await["breaker"], "closed");
+    let changes = gateway.until_logged("breaker", 3).await;
+    assert_eq!(
+        changes.iter().map(|line| &line["message"]).collect::<Vec<_>>(),
+        ["breaker open", "breaker open", "breaker closed"]
+    );
 }
 
 #[tokio::test]

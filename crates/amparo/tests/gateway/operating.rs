@@ -111,6 +111,12 @@ async fn a_renewed_file_or_sighup_reloads() {
     assert_eq!(gateway.get("/p/").send().await.text(), "Bearer new");
     gateway.signal("HUP");
     gateway.until_logged("configuration reloaded", 2).await;
+    let (key, swapped) = (gateway.folder.path().join("key"), gateway.folder.path().join("swapped"));
+    std::fs::write(&swapped, "wen\n").unwrap();
+    std::fs::File::open(&swapped).unwrap().set_modified(key.metadata().unwrap().modified().unwrap()).unwrap();
+    std::fs::rename(swapped, key).unwrap();
+    until("a key of the same size and age is seen", async || gateway.get("/p/").send().await.text() == "Bearer wen")
+        .await;
 }
 
 #[tokio::test]
@@ -132,16 +138,23 @@ async fn sigterm_drains_calls_in_flight_and_orphaned_writes() {
 }
 
 #[tokio::test]
-async fn draining_ends_at_its_limit() {
-    let provider = Provider::start(|_| Reply::chunked("text/event-stream").wait(600_000)).await;
+async fn draining_ends_at_its_limit_and_a_write_that_it_cuts_is_logged_as_unknown() {
+    let provider = Provider::start(|seen| {
+        if seen.method == "POST" { Reply::hang() } else { Reply::chunked("text/event-stream").wait(600_000) }
+    })
+    .await;
     let mut gateway = Gateway::start(&format!(
         "drain = \"100ms\"\nthreads = 1\n[dependencies.p]\nurl = \"{}\"\ntimeouts = {{ idle = \"1h\" }}",
         provider.url()
     ))
     .await;
     let _endless = gateway.get("/p/").open().await;
+    let _write = gateway.post("/p/pay", "{}").start().await;
+    provider.has_seen(2).await;
     gateway.signal("TERM");
     assert_eq!(gateway.exit_code().await, Some(0));
+    let line = gateway.until_logged("call failed", 1).await.remove(0);
+    assert_eq!([&line["outcome"], &line["cause"], &line["path"]], ["unknown", "stopped", "/pay"]);
 }
 
 #[tokio::test]
