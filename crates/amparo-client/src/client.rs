@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use prometheus_client::registry::Registry;
@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::dependency::Dependency;
 use crate::metrics::Metrics;
+use crate::queue::{Keeper, Tally};
 use crate::stale::StaleCache;
 use crate::{Body, Config, DependencyStatus, Problem, call};
 
@@ -20,21 +21,29 @@ pub(crate) struct Shared {
     pub stale: StaleCache,
     /// Writes whose callers have hung up.
     pub orphans: TaskTracker,
+    pub keeper: ArcSwapOption<Box<dyn Keeper>>,
 }
 
 /// Makes calls to the dependencies of a [`Config`]. It must be used inside a tokio runtime.
+///
+/// Clones share everything.
+#[derive(Clone)]
 pub struct Client {
-    dependencies: ArcSwap<BTreeMap<String, Arc<Dependency>>>,
-    shared: Arc<Shared>,
+    pub(crate) dependencies: Arc<ArcSwap<BTreeMap<String, Arc<Dependency>>>>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 impl Client {
     pub fn new(config: Config) -> Client {
-        let shared =
-            Shared { metrics: Arc::new(Metrics::new()), stale: StaleCache::new(), orphans: TaskTracker::new() };
+        let shared = Shared {
+            metrics: Arc::new(Metrics::new()),
+            stale: StaleCache::new(),
+            orphans: TaskTracker::new(),
+            keeper: ArcSwapOption::empty(),
+        };
         // A closed tracker still takes tasks; closing it only lets `wait` end.
         shared.orphans.close();
-        let client = Client { dependencies: ArcSwap::default(), shared: Arc::new(shared) };
+        let client = Client { dependencies: Arc::default(), shared: Arc::new(shared) };
         client.reload(config);
         client
     }
@@ -85,13 +94,25 @@ impl Client {
 
     /// Every dependency's state now, by name.
     pub fn status(&self) -> Vec<DependencyStatus> {
-        self.dependencies.load().values().map(|dependency| dependency.status()).collect()
+        self.status_with(&[])
+    }
+
+    /// The same, with what a store holds.
+    #[doc(hidden)]
+    pub fn status_with(&self, tallies: &[Tally]) -> Vec<DependencyStatus> {
+        self.dependencies.load().values().map(|dependency| dependency.status(tallies)).collect()
     }
 
     /// The metrics in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
+        self.metrics_with(&[])
+    }
+
+    /// The same, with what a store holds.
+    #[doc(hidden)]
+    pub fn metrics_with(&self, tallies: &[Tally]) -> String {
         let (mut registry, mut text) = (Registry::with_prefix("amparo"), String::new());
-        self.shared.metrics.register(&mut registry, &self.status());
+        self.shared.metrics.register(&mut registry, &self.status_with(tallies), tallies);
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string cannot fail");
         text
     }

@@ -10,10 +10,10 @@ static START: LazyLock<(Instant, Moment)> = LazyLock::new(|| {
     (Instant::now(), Moment::EPOCH + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
 });
 
-pub(crate) fn now() -> Moment {
+pub fn now() -> Moment {
     START.1 + START.0.elapsed()
 }
 
-pub(crate) fn instant(moment: Moment) -> tokio::time::Instant {
+pub fn instant(moment: Moment) -> tokio::time::Instant {
     (START.0 + moment.since(START.1)).into()
 }

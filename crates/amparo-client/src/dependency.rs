@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use amparo_core::Fingerprint;
 use amparo_core::guards::{Guards, LaneId, Lanes};
+use amparo_core::redact::Redactor;
 use amparo_core::route::Route;
 use parking_lot::Mutex;
 
@@ -12,6 +13,7 @@ use crate::client::Shared;
 use crate::config::DependencyConfig;
 use crate::metrics::Meters;
 use crate::oauth2::Tokens;
+use crate::queue::Keeper;
 use crate::transport::Pool;
 
 /// A reload makes a new one; a call keeps the one that it began with.
@@ -59,5 +61,20 @@ impl Dependency {
 
     pub fn routes(&self) -> &[Route] {
         &self.config.rules.routes
+    }
+
+    pub fn keeper(&self) -> Option<Arc<Box<dyn Keeper>>> {
+        self.shared.keeper.load_full()
+    }
+
+    /// Teaches `redactor` the secrets that are the dependency's and no route's.
+    pub fn wary<'p>(&self, mut redactor: Redactor<'p>) -> Redactor<'p> {
+        self.tokens
+            .iter()
+            .flat_map(|tokens| tokens.current())
+            .flatten()
+            .for_each(|token| redactor.learn_header(&token));
+        self.config.hidden.iter().for_each(|value| redactor.learn(value));
+        redactor
     }
 }

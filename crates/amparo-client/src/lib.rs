@@ -14,7 +14,8 @@
 mod body;
 mod call;
 mod client;
-mod clock;
+#[doc(hidden)]
+pub mod clock;
 pub mod config;
 mod dependency;
 mod explain;
@@ -22,6 +23,8 @@ mod headers;
 mod metrics;
 mod oauth2;
 mod problem;
+#[doc(hidden)]
+pub mod queue;
 mod stale;
 mod status;
 mod trace;

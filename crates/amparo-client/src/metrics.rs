@@ -1,10 +1,12 @@
 //! Prometheus metrics. Every label comes from the configuration, so their number is bounded by it.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use amparo_core::ending::Outcome;
 use amparo_core::guards::BreakerState;
+use amparo_core::job::State;
 use amparo_core::table::{Row, Verdict};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -12,6 +14,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::clock;
+use crate::queue::Tally;
 use crate::status::DependencyStatus;
 
 const BUCKETS: [f64; 14] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 60.0];
@@ -42,7 +46,7 @@ impl Metrics {
     }
 
     /// Registers every series, with the guards' state as it is now.
-    pub fn register(&self, registry: &mut Registry, dependencies: &[DependencyStatus]) {
+    pub fn register(&self, registry: &mut Registry, dependencies: &[DependencyStatus], tallies: &[Tally]) {
         registry.register("calls", "Calls by route and outcome", self.calls.clone());
         registry.register("attempts", "Attempts by cause and verdict", self.attempts.clone());
         registry.register("retries", "Repeats by the cause that they followed and their result", self.retries.clone());
@@ -71,8 +75,30 @@ impl Metrics {
         registry.register("breaker_opens", "Times that the breaker opened", opens);
         registry.register("in_flight", "Bulkhead slots in use", in_flight);
         registry.register("waiting", "Calls that wait for a slot", waiting);
-        registry.register("in_doubt", "Named writes that may have been applied", in_doubt);
+        registry.register("in_doubt", "Writes that may have been applied", in_doubt);
+        register_jobs(registry, dependencies, tallies);
     }
+}
+
+fn register_jobs(registry: &mut Registry, dependencies: &[DependencyStatus], tallies: &[Tally]) {
+    let (jobs, oldest) = (Family::<Labels, Gauge>::default(), Family::<Labels, Gauge<f64, AtomicU64>>::default());
+    for dependency in dependencies {
+        jobs.get_or_create(&labels(&dependency.name, &[("state", State::Waiting.name()), ("cause", "")])).set(0);
+        oldest.get_or_create(&labels(&dependency.name, &[])).set(0.0);
+    }
+    for tally in tallies {
+        // An outbox row can name anything, and labels must stay few.
+        let known = dependencies.binary_search_by(|own| own.name.cmp(&tally.dependency)).is_ok();
+        let dependency = if known { &tally.dependency } else { "_unknown" };
+        let own = labels(dependency, &[("state", tally.state.name()), ("cause", &tally.cause)]);
+        jobs.get_or_create(&own).inc_by(tally.count as i64);
+        if !tally.state.has_ended() {
+            let age = oldest.get_or_create(&labels(dependency, &[]));
+            age.set(age.get().max(clock::now().since(tally.oldest).as_secs_f64()));
+        }
+    }
+    registry.register("jobs", "Jobs in the store by state and cause", jobs);
+    registry.register("oldest_job_age_seconds", "Age of the oldest job that has not ended", oldest);
 }
 
 /// One dependency's series. Those that a clean call touches are looked up once, not on each call.

@@ -91,6 +91,8 @@ type Fetch = Shared<BoxFuture<'static, Result<HeaderValue, Arc<NoToken>>>>;
 struct State {
     /// The Authorization value, and until when it is used.
     token: Option<(HeaderValue, Moment)>,
+    /// The last one that the provider refused, which its refusal may quote.
+    refused: Option<HeaderValue>,
     renew_at: Moment,
     fetch: Option<Fetch>,
 }
@@ -125,9 +127,16 @@ impl Tokens {
         tokio::time::timeout_at(clock::instant(span.deadline), fetch).await.unwrap_or_else(late)
     }
 
+    pub fn current(&self) -> [Option<HeaderValue>; 2] {
+        let state = self.state.lock();
+        [state.token.as_ref().map(|(token, _)| token.clone()), state.refused.clone()]
+    }
+
     /// Drops a token that the provider refused, unless another call has replaced it already.
     pub fn forget(&self, refused: &HeaderValue) {
-        self.state.lock().token.take_if(|(token, _)| token == refused);
+        let mut state = self.state.lock();
+        state.token.take_if(|(token, _)| token == refused);
+        state.refused = Some(refused.clone());
     }
 
     fn start_fetch(self: &Arc<Self>, policy: &Policy) -> Fetch {
@@ -150,7 +159,7 @@ impl Tokens {
 
     /// A token and its life in seconds. One that comes without a life is used until it is refused.
     async fn fetch(&self, policy: &Policy, now: Moment) -> Result<(HeaderValue, f64), NoToken> {
-        let outgoing = Outgoing { request: &self.credentials.request, extra: [None, None] };
+        let outgoing = Outgoing { request: &self.credentials.request, extra: [None, None], lease: None };
         let span = Span { now, deadline: now + policy.timeouts.response };
         let answer = exchange(&self.pool, &outgoing, policy, span, |_, _| false).await.map_err(NoToken::Unanswered)?;
         let text = answer.text(policy.limits.inspect).map(String::from);

@@ -39,7 +39,12 @@ impl Problem {
         Problem { cause: cause.into(), status, detail: detail.into(), retry_after: None, request: None }
     }
 
-    pub(crate) fn bad_request(detail: impl Into<String>) -> Problem {
+    /// Makes it ask the caller to come back after `wait`.
+    pub fn retry_after(self, wait: Duration) -> Problem {
+        Problem { retry_after: Some(wait), ..self }
+    }
+
+    pub fn bad_request(detail: impl Into<String>) -> Problem {
         Problem::new("bad-request", StatusCode::BAD_REQUEST, detail)
     }
 
@@ -121,9 +126,8 @@ pub(crate) fn proxy_status(headers: &mut HeaderMap, cause: Option<&str>, receive
         "breaker-open" => "destination_unavailable",
         "bulkhead-full" => "connection_limit_reached",
         "unknown-dependency" => "destination_not_found",
-        "bad-request" | "request-too-large" | "request-timeout" | "rate-limit-reached" | "unauthorized" => {
-            "http_request_error"
-        }
+        "bad-request" | "key-reused" | "request-too-large" | "request-timeout" | "rate-limit-reached"
+        | "unauthorized" => "http_request_error",
         "cross-origin" => "http_request_denied",
         _ => "proxy_internal_response",
     });

@@ -1,14 +1,19 @@
 //! The last good answer to each request, for the `stale` fallback.
 
+use std::collections::HashMap;
+use std::sync::Weak;
 use std::time::Duration;
 
-use amparo_core::{Fingerprint, Moment};
+use amparo_core::redact::Redactor;
+use amparo_core::{Fingerprint, Moment, content};
 use bytes::Bytes;
 use http::header::{AGE, CACHE_CONTROL, SET_COOKIE, VARY};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
+use crate::dependency::Dependency;
 use crate::headers::CACHE_STATUS;
 use crate::transport::Answer;
 
@@ -26,7 +31,55 @@ struct Copy {
     size: usize,
 }
 
+impl Copy {
+    fn new(status: StatusCode, headers: HeaderMap, body: Bytes, stored: Moment, variant: Fingerprint) -> Copy {
+        let size =
+            ENTRY_OVERHEAD + body.len() + headers.values().map(|value| HEADER_OVERHEAD + value.len()).sum::<usize>();
+        Copy { status, headers, body, stored, variant, size }
+    }
+
+    fn saved(&self, until: Moment) -> SavedCopy {
+        let (status, headers, body) = (self.status.as_u16(), self.headers.clone(), Some(self.body.clone()));
+        let response = amparo_core::Response { status, headers, body, truncated: false };
+        SavedCopy { response, stored: self.stored, until, variant: self.variant }
+    }
+}
+
+/// The route that a copy came from, and when it is too old for it.
+pub(crate) struct Source {
+    pub dependency: Weak<Dependency>,
+    pub route: usize,
+    pub until: Moment,
+}
+
+impl Source {
+    fn is_free_of_secrets(&self, response: &amparo_core::Response) -> bool {
+        let Some(dependency) = self.dependency.upgrade() else { return false };
+        let policy = &dependency.routes()[self.route].policy;
+        let redactor = dependency.wary(Redactor::configured(policy));
+        let clean = |bytes: &[u8]| redactor.scrub(bytes) == bytes;
+        let body = content::decode_bytes(
+            &response.headers,
+            response.body.as_deref().unwrap_or_default(),
+            policy.limits.inspect,
+        );
+        body.is_some_and(|(body, whole)| whole && clean(&body))
+            && response.headers.values().all(|value| clean(value.as_bytes()))
+    }
+}
+
+/// A copy as a store keeps it. The serialised form is part of the store's format.
+#[derive(Serialize, Deserialize)]
+pub struct SavedCopy {
+    pub response: amparo_core::Response,
+    pub stored: Moment,
+    pub until: Moment,
+    variant: Fingerprint,
+}
+
 struct Shelf {
+    /// What a store has yet to hear of: `None` for a copy that is gone. It is not kept without a store.
+    changed: Option<HashMap<Fingerprint, Option<Source>>>,
     copies: LruCache<Fingerprint, Copy>,
     size: usize,
     capacity: usize,
@@ -58,21 +111,35 @@ fn variant(answer: &HeaderMap, request: &HeaderMap) -> Fingerprint {
 
 impl Shelf {
     fn remove(&mut self, key: &Fingerprint) {
-        self.size -= self.copies.pop(key).map_or(0, |copy| copy.size);
+        if let Some(copy) = self.copies.pop(key) {
+            self.size -= copy.size;
+            self.note(*key, None);
+        }
+    }
+
+    fn note(&mut self, key: Fingerprint, source: Option<Source>) {
+        // While a store takes nothing, the keys of copies that came and went would pile up.
+        let room = 2 * self.copies.len() + 1024;
+        if let Some(changed) =
+            self.changed.as_mut().filter(|changed| changed.len() < room || changed.contains_key(&key))
+        {
+            changed.insert(key, source);
+        }
     }
 
     fn shrink(&mut self) {
         while self.size > self.capacity
-            && let Some((_, copy)) = self.copies.pop_lru()
+            && let Some((key, copy)) = self.copies.pop_lru()
         {
             self.size -= copy.size;
+            self.note(key, None);
         }
     }
 }
 
 impl StaleCache {
     pub fn new() -> StaleCache {
-        StaleCache(Mutex::new(Shelf { copies: LruCache::unbounded(), size: 0, capacity: 0 }))
+        StaleCache(Mutex::new(Shelf { changed: None, copies: LruCache::unbounded(), size: 0, capacity: 0 }))
     }
 
     pub fn resize(&self, capacity: usize) {
@@ -82,7 +149,15 @@ impl StaleCache {
     }
 
     /// Takes note of an `ok` answer. If it forbids a copy, the older one goes too.
-    pub fn keep(&self, key: Fingerprint, request: &HeaderMap, answer: &Answer, force: bool, now: Moment) {
+    pub fn keep(
+        &self,
+        key: Fingerprint,
+        request: &HeaderMap,
+        answer: &Answer,
+        force: bool,
+        source: Source,
+        now: Moment,
+    ) {
         let forbidden = directs(&answer.headers, &["no-store", "no-cache", "must-revalidate", "proxy-revalidate"])
             || directs(request, &["no-store"]);
         if (forbidden && !force) || members(&answer.headers, &VARY).any(|name| name == "*") {
@@ -100,25 +175,50 @@ impl StaleCache {
             .filter(|(name, _)| *name != SET_COOKIE)
             .map(|(name, value)| (name.clone(), own(value)))
             .collect();
-        let size = ENTRY_OVERHEAD
-            + answer.body.len()
-            + headers.values().map(|value| HEADER_OVERHEAD + value.len()).sum::<usize>();
         let variant = variant(&headers, request);
-        let copy = Copy {
-            status: answer.status,
-            headers,
-            body: Bytes::copy_from_slice(&answer.body),
-            stored: now,
-            variant,
-            size,
-        };
+        let copy = Copy::new(answer.status, headers, Bytes::copy_from_slice(&answer.body), now, variant);
         let mut shelf = self.0.lock();
         shelf.remove(&key);
-        if size <= shelf.capacity {
-            shelf.size += size;
+        if copy.size <= shelf.capacity {
+            shelf.size += copy.size;
             shelf.copies.put(key, copy);
+            shelf.note(key, Some(source));
             shelf.shrink();
         }
+    }
+
+    /// Starts noting changes for [`take_changes`](Self::take_changes).
+    pub fn track(&self) {
+        self.0.lock().changed.get_or_insert_default();
+    }
+
+    /// Up to `most` copies that are new or, as `None`, gone. One that quotes a configured secret counts as gone.
+    pub fn take_changes(&self, most: usize) -> Vec<(Fingerprint, Option<SavedCopy>)> {
+        let mut shelf = self.0.lock();
+        let Shelf { changed: Some(changed), copies, .. } = &mut *shelf else { return Vec::new() };
+        let taken: Vec<_> = (changed.extract_if(|_, _| true).take(most))
+            .map(|(key, source)| {
+                (key, source.zip(copies.peek(&key)).map(|(source, copy)| (copy.saved(source.until), source)))
+            })
+            .collect();
+        drop(shelf);
+        let fit = |(copy, source): (SavedCopy, Source)| source.is_free_of_secrets(&copy.response).then_some(copy);
+        taken.into_iter().map(|(key, copy)| (key, copy.and_then(fit))).collect()
+    }
+
+    /// Takes a saved copy in behind those that it has. `false` if there is no room for it.
+    pub fn restore(&self, key: Fingerprint, saved: SavedCopy) -> bool {
+        let amparo_core::Response { status, headers, body, .. } = saved.response;
+        let status = StatusCode::from_u16(status).unwrap_or_default();
+        let copy = Copy::new(status, headers, body.unwrap_or_default(), saved.stored, saved.variant);
+        let mut shelf = self.0.lock();
+        let fits = shelf.size + copy.size <= shelf.capacity;
+        if fits && !shelf.copies.contains(&key) {
+            shelf.size += copy.size;
+            shelf.copies.put(key, copy);
+            shelf.copies.demote(&key);
+        }
+        fits
     }
 
     pub fn find(

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use amparo_core::ending::Outcome;
 use amparo_core::guards::{LaneId, LaneStatus};
+use amparo_core::job::State;
 use serde::Serialize;
 
 use crate::clock;
 use crate::dependency::Dependency;
+use crate::queue::Tally;
 
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -24,6 +26,8 @@ pub struct DependencyStatus {
     pub waiting: usize,
     pub concurrency: u32,
     pub in_doubt: usize,
+    /// Jobs in the store, by state.
+    pub jobs: BTreeMap<&'static str, u64>,
     /// Calls since the start, by outcome.
     pub calls: BTreeMap<&'static str, u64>,
     /// The routes that have a breaker or a bulkhead of their own.
@@ -44,11 +48,14 @@ pub struct RouteStatus {
 }
 
 impl Dependency {
-    pub(crate) fn status(&self) -> DependencyStatus {
+    pub(crate) fn status(&self, tallies: &[Tally]) -> DependencyStatus {
         let (config, now) = (&self.config, clock::now());
         let routes = &config.rules.routes;
         let count = |outcome| routes.iter().map(|route| self.meters.count(&route.name, outcome)).sum();
         let calls = Outcome::ALL.into_iter().map(|outcome| (outcome.name(), count(outcome))).collect();
+        let own = || tallies.iter().filter(|tally| tally.dependency == config.name);
+        let jobs = State::ALL
+            .map(|state| (state.name(), own().filter(|tally| tally.state == state).map(|tally| tally.count).sum()));
         let guards = self.guards.lock();
         let (shared, policy) = (guards.status(LaneId::default(), now), &routes[routes.len() - 1].policy);
         let state = |enabled, lane: LaneStatus| if enabled { lane.breaker.name() } else { "off" };
@@ -61,7 +68,8 @@ impl Dependency {
             in_flight: shared.in_flight,
             waiting: shared.waiting,
             concurrency: policy.bulkhead.concurrency,
-            in_doubt: guards.in_doubt(),
+            in_doubt: guards.in_doubt() + own().map(|tally| tally.in_doubt as usize).sum::<usize>(),
+            jobs: jobs.into(),
             calls,
             routes: Vec::new(),
             breakers: vec![(None, shared)],

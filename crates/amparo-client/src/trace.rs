@@ -35,6 +35,16 @@ impl Trace {
         })
     }
 
+    /// The trace that [`text`](Self::text) gave, or else a new one.
+    pub fn resume(text: &str) -> Trace {
+        Trace::parse(text.as_bytes()).unwrap_or_else(|| Trace::take(&mut HeaderMap::new(), false))
+    }
+
+    pub fn text(&self) -> String {
+        let value = if Trace::parse(&self.0).is_some() { self.0.to_vec() } else { self.child().as_bytes().to_vec() };
+        String::from_utf8_lossy(&value).into()
+    }
+
     fn parse(value: &[u8]) -> Option<Trace> {
         let (head, rest) = value.split_first_chunk::<55>()?;
         let shaped = head.iter().enumerate().all(|(at, byte)| match at {

@@ -21,10 +21,11 @@ pub fn audit(routes: &[Route], own: usize, table: &Table) -> Vec<Remark> {
     let (own, presets) = listed.split_at(own);
     let mut remarks = Vec::new();
     let mut remark = |kind, message| remarks.push(Remark { kind, message });
-    if own.iter().chain([rest]).all(|route| route.policy.fallback.is_empty()) {
+    if own.iter().chain([rest]).all(|route| route.policy.fallback.is_empty() && !route.policy.queued) {
         remark(
             "no-fallback",
-            "no fallback: when the provider fails, callers get its error. Add `stale`, `static` or `inform`.".into(),
+            "no fallback: when the provider fails, callers get its error. Add `stale`, `static`, `inform` or `defer`."
+                .into(),
         );
     }
     let subject =
@@ -36,7 +37,10 @@ pub fn audit(routes: &[Route], own: usize, table: &Table) -> Vec<Remark> {
         remark("unprotected-write", format!("{}{risk} {mend}", subject(route)));
     }
     for route in own.iter().chain([rest]) {
-        if route.policy.fallback.iter().rev().skip(1).any(|fallback| matches!(fallback, Fallback::Inform { .. })) {
+        let mut from_inform =
+            route.policy.fallback.iter().skip_while(|fallback| !matches!(fallback, Fallback::Inform { .. }));
+        // A `defer` behind it still takes the calls that end `unknown`.
+        if from_inform.nth(1).is_some_and(|next| !matches!(next, Fallback::Defer)) {
             remark(
                 "shadowed-fallback",
                 format!("{}`inform` always answers, so the fallbacks after it never do. Put it last.", subject(route)),

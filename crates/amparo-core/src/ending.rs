@@ -12,6 +12,8 @@ pub enum Outcome {
     Partial,
     Stale,
     Static,
+    /// The call has become a job.
+    Deferred,
     /// It did not succeed, and a write was not applied.
     Failed,
     /// A write that may have been applied.
@@ -19,8 +21,15 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const ALL: [Outcome; 6] =
-        [Outcome::Ok, Outcome::Partial, Outcome::Stale, Outcome::Static, Outcome::Failed, Outcome::Unknown];
+    pub const ALL: [Outcome; 7] = [
+        Outcome::Ok,
+        Outcome::Partial,
+        Outcome::Stale,
+        Outcome::Static,
+        Outcome::Deferred,
+        Outcome::Failed,
+        Outcome::Unknown,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -28,6 +37,7 @@ impl Outcome {
             Outcome::Partial => "partial",
             Outcome::Stale => "stale",
             Outcome::Static => "static",
+            Outcome::Deferred => "deferred",
             Outcome::Failed => "failed",
             Outcome::Unknown => "unknown",
         }
@@ -37,13 +47,13 @@ impl Outcome {
 impl Fallback {
     /// Whether it may answer for a call that ended with this outcome and verdict.
     pub fn applies(&self, outcome: Outcome, verdict: Verdict, read: bool) -> bool {
-        // An `unknown` must reach the caller as it is, and a `close` is the provider's real answer.
-        outcome == Outcome::Failed
-            && verdict != Verdict::Close
-            && match self {
-                Fallback::Stale { on_park, .. } => read && (verdict != Verdict::Park || *on_park),
-                Fallback::Static { status, .. } => read || !status.is_success(),
-                Fallback::Inform { .. } => true,
-            }
+        // A `close` is the provider's real answer, and only a job can carry doubt on.
+        let failed = outcome == Outcome::Failed && verdict != Verdict::Close;
+        match self {
+            Fallback::Stale { on_park, .. } => failed && read && (verdict != Verdict::Park || *on_park),
+            Fallback::Static { status, .. } => failed && (read || !status.is_success()),
+            Fallback::Inform { .. } => failed,
+            Fallback::Defer => failed || outcome == Outcome::Unknown,
+        }
     }
 }

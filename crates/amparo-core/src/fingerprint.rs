@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 /// 128 bits of SHA-256. It stands for a secret without holding it, and a caller cannot forge a collision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Fingerprint([u8; 16]);
 
 impl Fingerprint {
@@ -27,5 +28,25 @@ impl Fingerprint {
 
     pub fn bytes(&self) -> &[u8; 16] {
         &self.0
+    }
+}
+
+impl From<[u8; 16]> for Fingerprint {
+    fn from(bytes: [u8; 16]) -> Fingerprint {
+        Fingerprint(bytes)
+    }
+}
+
+impl From<Fingerprint> for String {
+    fn from(fingerprint: Fingerprint) -> String {
+        format!("{:032x}", u128::from_be_bytes(fingerprint.0))
+    }
+}
+
+impl TryFrom<String> for Fingerprint {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(digits: String) -> Result<Fingerprint, Self::Error> {
+        u128::from_str_radix(&digits, 16).map(|number| Fingerprint(number.to_be_bytes()))
     }
 }

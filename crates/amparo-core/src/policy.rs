@@ -22,6 +22,11 @@ pub struct Policy {
     pub bulkhead: Bulkhead,
     pub rate_limit: Option<RateLimit>,
     pub limits: Limits,
+    pub queue: Queue,
+    /// `mode = "async"`: its calls become jobs.
+    pub queued: bool,
+    pub expires: Option<Duration>,
+    pub callback: Option<Callback>,
     /// Whose breaker, bulkhead and rate limit this route uses.
     pub lanes: Lanes,
     pub fallback: Vec<Fallback>,
@@ -125,6 +130,28 @@ pub struct Limits {
     pub inspect: usize,
     /// Writes that a dependency can hold in flight or in doubt under an operation's name.
     pub doubts: usize,
+    /// Jobs of a dependency that have not ended.
+    pub backlog: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Queue {
+    pub base: Duration,
+    pub factor: f64,
+    pub cap: Duration,
+    /// The part of a bulkhead that jobs may fill.
+    pub share: f64,
+    /// How long a node that has gone silent keeps the jobs that it was sending.
+    pub lease: Duration,
+    /// How long a job stays after its end.
+    pub keep: Duration,
+}
+
+/// Where a job's end is posted.
+#[derive(Clone, Debug)]
+pub struct Callback {
+    pub dependency: String,
+    pub path: String,
 }
 
 /// The provider's promise to apply a request once per key.
@@ -141,6 +168,7 @@ pub enum Fallback {
     Stale { max_age: Duration, on_park: bool, force: bool },
     Static { status: StatusCode, headers: HeaderMap, body: Bytes },
     Inform { message: String },
+    Defer,
 }
 
 impl Default for Policy {
@@ -169,7 +197,24 @@ impl Default for Policy {
             },
             bulkhead: Bulkhead { concurrency: 64, waiting: 64, wait: ms(250) },
             rate_limit: None,
-            limits: Limits { request_body: 10 << 20, uploads: 256 << 20, inspect: 1 << 20, doubts: 100_000 },
+            limits: Limits {
+                request_body: 10 << 20,
+                uploads: 256 << 20,
+                inspect: 1 << 20,
+                doubts: 100_000,
+                backlog: 2_000_000,
+            },
+            queue: Queue {
+                base: secs(10),
+                factor: 3.0,
+                cap: secs(6 * 3600),
+                share: 0.5,
+                lease: secs(30),
+                keep: secs(7 * 86_400),
+            },
+            queued: false,
+            expires: None,
+            callback: None,
             lanes: Lanes::default(),
             fallback: Vec::new(),
             read: None,

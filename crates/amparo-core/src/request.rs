@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, Method};
+use serde::{Deserialize, Serialize};
 
 use crate::policy::Policy;
 use crate::{Fingerprint, content};
 
 /// Headers that differ from call to call and never say who the caller is.
-const NOT_CREDENTIALS: [&str; 15] = [
+pub(crate) const NOT_CREDENTIALS: [&str; 15] = [
     "traceparent",
     "tracestate",
     "baggage",
@@ -29,12 +30,17 @@ const NOT_CREDENTIALS: [&str; 15] = [
 ];
 
 /// A whole request to one dependency. It has no `Debug`, as any part of it may be a secret.
-#[derive(Clone, Default)]
+///
+/// Its serialised form leaves the body out, which is stored as bytes.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Request {
+    #[serde(with = "crate::wire::method")]
     pub method: Method,
     /// Path and query below the dependency's URL, byte for byte as the caller wrote them.
     pub target: String,
+    #[serde(with = "crate::wire::headers")]
     pub headers: HeaderMap,
+    #[serde(skip)]
     pub body: Bytes,
 }
 

@@ -6,6 +6,7 @@ use crate::Request;
 use crate::content::json::{self, JsonPath};
 use crate::content::xml::XmlPath;
 use crate::content::{Document, splice};
+use crate::policy::Policy;
 use crate::template::percent_encode;
 
 pub const MASK: &str = "***";
@@ -59,6 +60,21 @@ pub fn fill(secrets: &[Secret], request: &mut Request, limit: usize) {
             |c: char| u8::try_from(c).map_or_else(|_| format!("&#{};", u32::from(c)).into_bytes(), |byte| vec![byte]);
         request.body = text.chars().flat_map(bytes).collect();
         request.headers.insert(http::header::CONTENT_LENGTH, request.body.len().into());
+    }
+}
+
+/// Takes out of `request` all that the configuration puts in when it is sent, so that it can be stored.
+pub fn blank(policy: &Policy, request: &mut Request) {
+    let valued = policy.secrets.iter().filter(|secret| secret.value.is_some());
+    let blanks: Vec<_> = valued.map(|secret| Secret { value: Some(String::new()), ..secret.clone() }).collect();
+    fill(&blanks, request, policy.limits.request_body);
+    for secret in &blanks {
+        if let SecretPlace::Header(name) = &secret.place {
+            request.headers.remove(name);
+        }
+    }
+    for name in policy.headers.keys() {
+        request.headers.remove(name);
     }
 }
 

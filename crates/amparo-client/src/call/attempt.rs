@@ -7,7 +7,7 @@ use amparo_core::content::Document;
 use amparo_core::engine::{Effect, Finding, Probed};
 use amparo_core::parts::Gathering;
 use amparo_core::route::Route;
-use amparo_core::table::{Facts, Judgement, Table, Verdict};
+use amparo_core::table::{Facts, Judgement, Row, Table, Verdict};
 use amparo_core::verify::Probe;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -15,6 +15,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use crate::clock;
 use crate::dependency::Dependency;
 use crate::oauth2::NoToken;
+use crate::queue::Lease;
 use crate::trace::{TRACEPARENT, Trace};
 use crate::transport::{Answer, Failure, Outgoing, Span, exchange};
 
@@ -24,6 +25,11 @@ pub(super) struct Sender<'d> {
     pub dependency: &'d Dependency,
     pub route: &'d Route,
     pub trace: Trace,
+    /// The request is a job's.
+    pub queued: bool,
+    /// The row of the job's attempt before this one.
+    pub after: Option<&'d Row>,
+    pub lease: Option<&'d Lease>,
 }
 
 /// A judged attempt.
@@ -59,6 +65,7 @@ impl<'d> Sender<'d> {
             method: Some(&request.method),
             route: Some(self.route),
             keyed,
+            queued: self.queued,
             url: Some((self.dependency.config.url(), &request.target)),
             expect: self.route.policy.expect.as_ref(),
             ..Facts::default()
@@ -81,9 +88,10 @@ impl<'d> Sender<'d> {
             policy.trace.then(|| (TRACEPARENT, self.trace.child())),
             token.clone().map(|token| (AUTHORIZATION, token)),
         ];
-        let answer = exchange(&self.dependency.pool, &Outgoing { request, extra }, policy, span, judged)
-            .await
-            .map_err(Miss::Provider)?;
+        let answer =
+            exchange(&self.dependency.pool, &Outgoing { request, extra, lease: self.lease }, policy, span, judged)
+                .await
+                .map_err(Miss::Provider)?;
         // RFC 6750 section 3.1. Whether the 401 is final, once a fresh token has met it too, is for the table.
         let refused = self.dependency.tokens.as_ref().zip(token).filter(|_| answer.status == StatusCode::UNAUTHORIZED);
         Ok((answer, refused.map(|(tokens, token)| tokens.forget(&token)).is_some()))

@@ -1,5 +1,7 @@
 //! What stands in for a failed call.
 
+use std::sync::Arc;
+
 use amparo_core::content::{Document, media_type};
 use amparo_core::ending::Outcome;
 use amparo_core::policy::{Fallback, Policy};
@@ -12,6 +14,8 @@ use serde_json::{Map, Value};
 
 use super::attempt::Sender;
 use super::respond::Reason;
+use super::seat::Seat;
+use crate::stale::Source;
 use crate::transport::Answer;
 use crate::{Problem, clock};
 
@@ -21,17 +25,26 @@ fn stale_key(sender: Sender, request: &Request) -> Fingerprint {
 }
 
 /// Keeps an `ok` answer, on a route that may want it later.
-pub(super) fn keep(sender: Sender, request: &Request, answer: &Answer, read: bool, now: Moment) {
-    let forces = sender.route.policy.fallback.iter().filter_map(|fallback| match fallback {
-        Fallback::Stale { force, .. } if read => Some(*force),
+pub(super) fn keep(sender: Sender, request: &Request, answer: &Answer, seat: &Seat, now: Moment) {
+    let wishes = sender.route.policy.fallback.iter().filter_map(|fallback| match fallback {
+        Fallback::Stale { max_age, force, .. } if seat.call.is_read() => Some((*max_age, *force)),
         _ => None,
     });
-    if let Some(force) = forces.max() {
-        sender.dependency.shared.stale.keep(stale_key(sender, request), &request.headers, answer, force, now);
+    if let Some((max_age, force)) = wishes.reduce(|one, other| (one.0.max(other.0), one.1 || other.1)) {
+        let source = Source { dependency: Arc::downgrade(&seat.dependency), route: seat.route, until: now + max_age };
+        sender.dependency.shared.stale.keep(stale_key(sender, request), &request.headers, answer, force, source, now);
     }
 }
 
-/// The answer of the first fallback that has one.
+/// Whether `defer` is the first fallback that has something to offer.
+pub(super) fn defers(sender: Sender, request: &Request, outcome: Outcome, reason: &Reason, read: bool) -> bool {
+    let applying =
+        || sender.route.policy.fallback.iter().filter(|fallback| fallback.applies(outcome, reason.verdict, read));
+    let Some(ahead) = applying().position(|fallback| matches!(fallback, Fallback::Defer)) else { return false };
+    applying().take(ahead).all(|fallback| answer(fallback, sender, request, reason).is_none())
+}
+
+/// The answer of the first fallback that has one at hand.
 pub(super) fn find(
     sender: Sender,
     request: &Request,
@@ -39,34 +52,44 @@ pub(super) fn find(
     reason: &Reason,
     read: bool,
 ) -> Option<(Outcome, Response<Bytes>)> {
+    let mut applying =
+        sender.route.policy.fallback.iter().filter(|fallback| fallback.applies(outcome, reason.verdict, read));
+    applying.find_map(|fallback| answer(fallback, sender, request, reason))
+}
+
+fn answer(
+    fallback: &Fallback,
+    sender: Sender,
+    request: &Request,
+    reason: &Reason,
+) -> Option<(Outcome, Response<Bytes>)> {
     let policy = &sender.route.policy;
-    policy.fallback.iter().filter(|fallback| fallback.applies(outcome, reason.verdict, read)).find_map(|fallback| {
-        match fallback {
-            Fallback::Stale { max_age, force, .. } => {
-                let copy = sender.dependency.shared.stale.find(
-                    &stale_key(sender, request),
-                    &request.headers,
-                    *max_age,
-                    *force,
-                    clock::now(),
-                );
-                Some((Outcome::Stale, copy?))
-            }
-            Fallback::Static { status, headers, body } => {
-                let mut response = Response::new(body.clone());
-                *response.status_mut() = *status;
-                *response.headers_mut() = headers.clone();
-                Some((Outcome::Static, response))
-            }
-            Fallback::Inform { message } => {
-                let problem = Problem::new(reason.cause, StatusCode::SERVICE_UNAVAILABLE, message);
-                Some((
-                    Outcome::Failed,
-                    Problem { retry_after: reason.retry_after, request: data(request, policy), ..problem }.document(),
-                ))
-            }
+    match fallback {
+        Fallback::Defer => None,
+        Fallback::Stale { max_age, force, .. } => {
+            let copy = sender.dependency.shared.stale.find(
+                &stale_key(sender, request),
+                &request.headers,
+                *max_age,
+                *force,
+                clock::now(),
+            );
+            Some((Outcome::Stale, copy?))
         }
-    })
+        Fallback::Static { status, headers, body } => {
+            let mut response = Response::new(body.clone());
+            *response.status_mut() = *status;
+            *response.headers_mut() = headers.clone();
+            Some((Outcome::Static, response))
+        }
+        Fallback::Inform { message } => {
+            let problem = Problem::new(reason.cause, StatusCode::SERVICE_UNAVAILABLE, message);
+            Some((
+                Outcome::Failed,
+                Problem { retry_after: reason.retry_after, request: data(request, policy), ..problem }.document(),
+            ))
+        }
+    }
 }
 
 /// The JSON or form data of a request with its secrets masked, so that a shop can refill its form.

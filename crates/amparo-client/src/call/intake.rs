@@ -2,39 +2,45 @@
 
 use std::time::Duration;
 
-use amparo_core::engine::Identity;
+use amparo_core::engine::{Call, Identity};
+use amparo_core::job::{Job, Names, Origin, name_in};
+use amparo_core::parts::Gathering;
 use amparo_core::policy::Policy;
 use amparo_core::route::{self, Route};
-use amparo_core::units::parse_duration;
 use amparo_core::verify::Probe;
 use amparo_core::{Fingerprint, Moment, Request, secrets};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST};
-use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
+use http::{HeaderValue, Method, StatusCode, Version};
 
+use super::options::Options;
 use super::upload::{self, Room};
 use crate::dependency::Dependency;
 use crate::trace::Trace;
 use crate::{Problem, headers};
 
 const MAX_TARGET: usize = 32 << 10;
-const MAX_OPERATION: usize = 256;
-
-/// What a caller asks of Amparo itself.
-#[derive(Default)]
-struct Options {
-    timeout: Option<Duration>,
-    operation: Option<HeaderValue>,
-}
 
 /// A request that is ready to be sent.
 pub(super) struct Prepared {
     pub request: Request,
     pub timeout: Option<Duration>,
+    /// It is to become a job at once.
+    pub queued: bool,
     pub identity: Identity,
+    /// `None` for most calls, which name nothing.
+    pub terms: Option<Box<Terms>>,
     pub trace: Trace,
     pub probe: Option<Box<Probe>>,
-    pub room: Option<Room>,
+    /// Held for as long as the body is.
+    pub _room: Option<Room>,
+}
+
+/// What a store needs to know of a call.
+pub(super) struct Terms {
+    pub options: Options,
+    pub names: Names,
+    pub callers_key: Option<HeaderValue>,
 }
 
 /// The index of the request's route, and the request or why it is refused.
@@ -53,7 +59,7 @@ where
     let mut index = routes.iter().position(|route| route.pattern.matches(&request.method, request.path())).unwrap_or(0);
     let prepared = async {
         check_line(&request)?;
-        let options = options(&request.headers)?;
+        let options = Options::of(&request.headers)?;
         let (has_body, mut room) = (!body.is_end_stream(), None);
         // A `when` may need the body to choose the route, so until then the widest limits hold.
         let candidates = if routes[index].when.is_some() { &routes[index..] } else { &routes[index..=index] };
@@ -83,7 +89,7 @@ where
     (index, prepared)
 }
 
-fn check_line(request: &Request) -> Result<(), Problem> {
+pub(super) fn check_line(request: &Request) -> Result<(), Problem> {
     if request.method == Method::CONNECT || request.method == Method::TRACE {
         // TRACE would echo the configured credentials back to the caller.
         return Err(Problem::bad_request(format!("{} is not forwarded.", request.method)));
@@ -104,42 +110,7 @@ fn check_line(request: &Request) -> Result<(), Problem> {
     Ok(())
 }
 
-fn options(headers: &HeaderMap) -> Result<Options, Problem> {
-    let mut options = Options::default();
-    for (name, value) in headers {
-        let Some(option) = name.as_str().strip_prefix("amparo-") else { continue };
-        let text = value.to_str().unwrap_or_default().trim();
-        let repeated = match option {
-            "timeout" => {
-                let timeout = parse_duration(text).filter(|timeout| !timeout.is_zero());
-                let wrong = || {
-                    Problem::bad_request(
-                        "Amparo-Timeout must be a duration above zero with a unit, such as 800ms or 2s.",
-                    )
-                };
-                options.timeout.replace(timeout.ok_or_else(wrong)?).is_some()
-            }
-            "operation" if (1..=MAX_OPERATION).contains(&value.len()) => {
-                options.operation.replace(value.clone()).is_some()
-            }
-            "operation" => {
-                return Err(Problem::bad_request(format!("Amparo-Operation must be 1 to {MAX_OPERATION} bytes long.")));
-            }
-            "mode" if text.eq_ignore_ascii_case("sync") => false,
-            // Ignoring these would let a caller believe that its request is safely queued.
-            "mode" | "sequence" | "expires" => {
-                return Err(Problem::bad_request(format!("The header {name} is not supported: Amparo has no queue.")));
-            }
-            _ => false,
-        };
-        if repeated {
-            return Err(Problem::bad_request(format!("The header {name} is given twice.")));
-        }
-    }
-    Ok(options)
-}
-
-fn prepare(
+pub(super) fn prepare(
     mut request: Request,
     options: Options,
     room: Option<Room>,
@@ -147,58 +118,94 @@ fn prepare(
     dependency: &Dependency,
 ) -> Result<Prepared, Problem> {
     let policy = &route.policy;
-    if request.body.len() > policy.limits.request_body {
-        return Err(upload::too_large(policy.limits.request_body));
+    let (timeout, queued) = (options.timeout, options.queued.unwrap_or(policy.queued));
+    if options.sequence.is_some() && !queued {
+        return Err(Problem::bad_request("Amparo-Sequence orders jobs, so it needs `Amparo-Mode: async`."));
     }
     let trace = Trace::take(&mut request.headers, policy.trace);
     // Before secrets are filled in, so that renewing one does not make this another request.
-    let identity = identify(&mut request, options.operation, policy, &dependency.config.name);
-    complete(&mut request, policy);
-    let mut probe = None;
-    if let Some(verify) =
-        policy.verify.as_ref().filter(|_| !policy.is_repeatable(&request.method) && !policy.is_read(&request.method))
-    {
-        let unfit = |reason| {
-            Problem::bad_request(format!("The write was not sent, because it could not be verified: {reason}."))
-        };
-        let prepared = probe.insert(Box::new(verify.prepare(&request, &route.pattern, policy).map_err(unfit)?));
-        secrets::fill(&policy.secrets, &mut prepared.request, policy.limits.request_body);
-    }
-    Ok(Prepared { request, timeout: options.timeout, identity, trace, probe, room })
+    let (identity, terms) = identify(&mut request, options, policy, &dependency.config.name);
+    let probe = complete(&mut request, route)?;
+    Ok(Prepared { request, timeout, queued, identity, terms, trace, probe, _room: room })
 }
 
-/// Adds the configured headers and secrets.
-fn complete(request: &mut Request, policy: &Policy) {
+/// Adds the configured headers and secrets, and prepares the probe of a write that may need one.
+pub(super) fn complete(request: &mut Request, route: &Route) -> Result<Option<Box<Probe>>, Problem> {
+    let policy = &route.policy;
+    if request.body.len() > policy.limits.request_body {
+        return Err(upload::too_large(policy.limits.request_body));
+    }
     for (name, value) in &policy.headers {
         request.headers.insert(name, value.clone());
     }
     secrets::fill(&policy.secrets, request, policy.limits.request_body);
+    let needed = |_: &_| !policy.is_repeatable(&request.method) && !policy.is_read(&request.method);
+    let Some(verify) = policy.verify.as_ref().filter(needed) else { return Ok(None) };
+    let unfit =
+        |reason| Problem::bad_request(format!("The write was not sent, because it could not be verified: {reason}."));
+    let mut probe = Box::new(verify.prepare(request, &route.pattern, policy).map_err(unfit)?);
+    secrets::fill(&policy.secrets, &mut probe.request, policy.limits.request_body);
+    Ok(Some(probe))
+}
+
+pub(super) fn gather<'d>(policy: &'d Policy, request: &Request) -> Result<Option<Box<Gathering<'d>>>, Problem> {
+    let unfit = |reason| {
+        Problem::bad_request(format!("The request was not sent, because its parts cannot be told apart: {reason}."))
+    };
+    policy.parts.as_ref().map(|parts| Gathering::new(parts, policy, request).map(Box::new).map_err(unfit)).transpose()
 }
 
 /// Names the call's operation, and gives a write its idempotency key.
-fn identify(request: &mut Request, operation: Option<HeaderValue>, policy: &Policy, dependency: &str) -> Identity {
+fn identify(
+    request: &mut Request,
+    options: Options,
+    policy: &Policy,
+    dependency: &str,
+) -> (Identity, Option<Box<Terms>>) {
     let given = |name: &http::HeaderName| request.headers.get(name).filter(|key| !key.is_empty()).cloned();
     let callers_key =
         policy.idempotency.as_ref().and_then(|keys| given(&keys.header)).or_else(|| given(&headers::IDEMPOTENCY_KEY));
-    let name =
-        |kind: &str, value: &HeaderValue| Fingerprint::of([dependency.as_bytes(), kind.as_bytes(), value.as_bytes()]);
-    let operation =
-        operation.map(|value| name("operation", &value)).or_else(|| callers_key.as_ref().map(|key| name("key", key)));
-    if policy.is_read(&request.method) {
-        return Identity { operation, write: None, key: None };
-    }
-    let write = operation.map(|operation| operation.and(request.fingerprint().bytes()));
-    let key = policy.idempotency.as_ref().map(|keys| {
-        let key = callers_key.unwrap_or_else(|| make_key(write));
+    let name = |kind: &str, value: &HeaderValue| name_in(dependency, kind, value.as_bytes());
+    let named_by_key = callers_key.as_ref().map(|key| name("key", key));
+    let operation = options.operation.as_ref().map(|value| name("operation", value)).or(named_by_key);
+    let read = policy.is_read(&request.method);
+    let same = (named_by_key.is_some() || (operation.is_some() && !read)).then(|| request.fingerprint());
+    let write = operation.zip(same).filter(|_| !read).map(|(operation, same)| operation.and(same.bytes()));
+    let key = policy.idempotency.as_ref().filter(|_| !read).map(|keys| {
+        let key = callers_key.clone().unwrap_or_else(|| make_key(write));
         let fingerprint = name("key", &key);
         request.headers.insert(&keys.header, key);
         fingerprint
     });
-    Identity { operation, write, key }
+    let terms = (operation.is_some() || options.sequence.is_some() || options.expires.is_some()).then(|| {
+        let write = write.filter(|_| !policy.is_repeatable(&request.method));
+        let names = Names { request: same, unique: named_by_key.or(write), write, operation };
+        Box::new(Terms { options, names, callers_key })
+    });
+    (Identity { operation, write, key }, terms)
+}
+
+/// Names a job whose dependency is not configured, by what needs no policy.
+pub(super) fn name_unconfigured(job: &mut Job, options: Options) {
+    let (identity, terms) = identify(&mut job.request, options, &Policy::default(), &job.dependency);
+    job.call = Call::new(&Policy::default(), &job.request.method, identity, None, job.created).queued();
+    job.key = terms.as_ref().and_then(|terms| terms.callers_key.clone()).unwrap_or_else(|| make_key(identity.write));
+    terms.into_iter().for_each(|terms| terms.name(job));
+}
+
+impl Terms {
+    pub fn name(&self, job: &mut Job) {
+        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into();
+        job.names = self.names;
+        // Each committed row is meant, so only a key makes two of them the same.
+        job.names.unique.take_if(|_| job.origin == Origin::Outbox && self.callers_key.is_none());
+        job.operation = self.options.operation.as_ref().map(text);
+        job.sequence = self.options.sequence.as_ref().map(text);
+    }
 }
 
 /// A key in the shape of a UUID, which every provider accepts: derived from `seed`, else random.
-pub(super) fn make_key(seed: Option<Fingerprint>) -> HeaderValue {
+pub fn make_key(seed: Option<Fingerprint>) -> HeaderValue {
     let id = seed.map_or_else(uuid::Uuid::new_v4, |seed| uuid::Builder::from_random_bytes(*seed.bytes()).into_uuid());
     id.to_string().try_into().expect("a UUID is a header value")
 }

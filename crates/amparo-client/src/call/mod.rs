@@ -1,44 +1,35 @@
 //! One call, from a caller's request to its response: the loop that drives the engine and does the waiting.
 
 mod attempt;
+pub(crate) mod delivery;
+mod draft;
 mod fallback;
-mod intake;
+pub(crate) mod intake;
+mod options;
 mod relay;
 mod respond;
+mod run;
 mod seat;
+mod stored;
 mod upload;
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use amparo_core::engine::{Admission, Call, Effect, Next, Probed, Refusal};
-use amparo_core::parts::Gathering;
-use amparo_core::{Fingerprint, Moment, Request};
+use amparo_core::Moment;
+use amparo_core::engine::{Call, Next};
 use bytes::Bytes;
 use http::Response;
 
 use crate::dependency::Dependency;
-use crate::transport::{Answer, Span};
-use crate::{Body, Problem, clock};
-use attempt::{Attempt, Sender};
+use crate::{Body, clock};
+use attempt::Sender;
+pub use draft::Draft;
 use intake::Prepared;
+use run::Run;
 use seat::{Seat, Writing};
-
-/// What a call has come to so far.
-#[derive(Default)]
-struct Progress<'d> {
-    last: Option<Attempt<'d>>,
-    /// The provider's last answer, which need not be from the last attempt.
-    answer: Option<Answer>,
-    /// An answer came that could not be kept, or that a later attempt has made untrue.
-    answer_dropped: bool,
-    refusal: Option<(Refusal, Option<Duration>)>,
-    parts: Option<Box<Gathering<'d>>>,
-    /// The first answer that had results for the parts.
-    envelope: Option<Box<Answer>>,
-}
+use stored::Opening;
 
 pub(crate) async fn make<B>(dependency: Arc<Dependency>, target: String, request: http::Request<B>) -> Response<Body>
 where
@@ -50,13 +41,15 @@ where
         Ok(prepared) => prepared,
         Err(problem) => return respond::refuse(&dependency, route, problem, began),
     };
-    let call = Call::new(
-        &dependency.routes()[route].policy,
-        &prepared.request.method,
-        prepared.identity,
-        prepared.timeout,
-        began,
-    );
+    if prepared.queued {
+        return Box::pin(stored::enqueue(&dependency, route, prepared, began)).await;
+    }
+    let (policy, mut identity) = (&dependency.routes()[route].policy, prepared.identity);
+    // A store keeps the record of such a write, for every node. Without one the guards do.
+    identity.write.take_if(|_| {
+        prepared.terms.as_ref().is_some_and(|terms| terms.names.write.is_some()) && dependency.keeper().is_some()
+    });
+    let call = Call::new(policy, &prepared.request.method, identity, prepared.timeout, began);
     let mut seat = Seat {
         dependency: dependency.clone(),
         route,
@@ -97,99 +90,38 @@ impl Drop for Write {
 }
 
 async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began: Moment) -> Response<Body> {
-    let Prepared { request, trace, probe, identity, room: _room, .. } = prepared;
     let route = &dependency.routes()[seat.route];
-    let (sender, policy) = (Sender { dependency, route, trace }, &route.policy);
-    let mut progress = Progress::default();
-    if let Some(parts) = &policy.parts {
-        match Gathering::new(parts, policy, &request) {
-            Ok(gathering) => progress.parts = Some(Box::new(gathering)),
-            Err(reason) => {
-                let problem = Problem::bad_request(format!(
-                    "The request was not sent, because its parts cannot be told apart: {reason}."
-                ));
-                seat.unanswered_since = None;
-                return respond::refuse(dependency, seat.route, problem, began);
-            }
+    let parts = match intake::gather(&route.policy, &prepared.request) {
+        Ok(parts) => parts,
+        Err(problem) => {
+            seat.unanswered_since = None;
+            return respond::refuse(dependency, seat.route, problem, began);
+        }
+    };
+    let (mut hold, mut refusal) = (None, None);
+    if prepared.identity.operation.is_some() {
+        match Box::pin(stored::open(&mut seat, &prepared, began)).await {
+            Opening::Go(held) => hold = held,
+            Opening::Refused(why) => refusal = Some((why, None)),
+            Opening::Answered(response) => return *response,
         }
     }
-    while !seat.caller_is_gone() {
-        let span = Span { now: clock::now(), deadline: seat.call.deadline() };
-        let next = match seat.step(&request, span.now, Call::admit) {
-            Admission::Go(permit) if permit.probe => {
-                let probe = probe.as_deref().expect("prepared for every write that the engine may verify");
-                let (probed, found) = Box::pin(sender.probe(probe, &request, span)).await;
-                progress.take_probe(dependency, probed, found);
-                seat.step(&request, clock::now(), |call, scene| call.settle_probe(probed, scene))
-            }
-            Admission::Go(_) => {
-                let narrowed = progress.parts.as_ref().and_then(|parts| narrow(parts, &request, &sender));
-                let keyed = identity.key.is_some() && seat.call.safe_to_repeat(policy, span.now);
-                let sent = narrowed.as_deref().unwrap_or(&request);
-                let (attempt, answer) = sender.attempt(sent, keyed, progress.parts.as_deref_mut(), span).await;
-                let (finding, now) = (attempt.finding, clock::now());
-                let verdict = attempt
-                    .judgement
-                    .row
-                    .then
-                    .reported(seat.call.safe_to_repeat(policy, now) || finding.effect == Effect::NotApplied);
-                let before = progress.last.as_ref().map(|last| last.judgement.row);
-                dependency.meters.attempt(attempt.judgement.row, verdict, before, now.since(span.now));
-                progress.take_attempt(attempt, answer, seat.call.is_read());
-                seat.settle(&request, now, finding)
-            }
-            Admission::NotBefore(moment) => Next::Again(moment),
-            Admission::AwaitSlot(moment) => {
-                Box::pin(seat.wait(moment, true)).await;
-                continue;
-            }
-            Admission::Stop(refusal, retry_after) => {
-                progress.refusal = Some((refusal, retry_after));
-                break;
-            }
-        };
-        let (Next::Again(moment) | Next::Verify(moment)) = next else { break };
+    let lease = hold.as_ref().map(|hold| hold.lease.clone());
+    let sender = Sender { dependency, route, trace: prepared.trace, queued: false, after: None, lease: lease.as_ref() };
+    let mut run = Run::new(seat, sender, &prepared, parts);
+    run.progress.refusal = refusal;
+    while refusal.is_none() && !run.seat.caller_is_gone() {
+        let Ok(Next::Again(moment) | Next::Verify(moment)) = run.turn().await else { break };
         // An answer that is still arriving would hold a connection through the wait, with no slot to count it.
-        progress.answer_dropped |= progress.answer.take_if(|answer| answer.rest.is_some()).is_some();
-        seat.release_slot();
-        Box::pin(seat.wait(moment, false)).await;
+        run.progress.answer_dropped |= run.progress.answer.take_if(|answer| answer.rest.is_some()).is_some();
+        run.seat.release_slot();
+        Box::pin(run.seat.wait(moment, false)).await;
     }
-    respond::respond(seat, sender, &request, progress, began)
-}
-
-/// The request for the parts that are still wanted. It is another request, so it takes another key.
-fn narrow(parts: &Gathering, original: &Request, sender: &Sender) -> Option<Box<Request>> {
-    let keys = sender.route.policy.idempotency.as_ref();
-    let key = keys.and_then(|keys| Some((&keys.header, original.headers.get(&keys.header)?)));
-    let mut request = Box::new(parts.narrowed(original)?);
-    if let Some((header, key)) = key {
-        let seed = Fingerprint::of([key.as_bytes(), request.fingerprint().bytes(), &parts.round().to_le_bytes()]);
-        request.headers.insert(header, intake::make_key(Some(seed)));
+    run.conclude(true);
+    let mut job = None;
+    // A call that never had its turn at a write has nothing to record, and a job for it would be a second copy.
+    if refusal.is_none() && (hold.is_some() || !run.succeeded()) {
+        job = Box::pin(stored::close(&mut run, hold)).await;
     }
-    Some(request)
-}
-
-impl<'d> Progress<'d> {
-    fn take_attempt(&mut self, attempt: Attempt<'d>, answer: Option<Answer>, read: bool) {
-        if self.envelope.is_none() && self.parts.as_ref().is_some_and(|parts| parts.round() > 0) {
-            self.envelope = answer.map(Box::new);
-        } else if answer.is_some() {
-            self.answer = answer;
-        } else if attempt.finding.effect == Effect::Doubtful && !read {
-            // "Busy, try again" from an earlier attempt would now invite a second charge.
-            self.answer_dropped |= self.answer.take().is_some();
-        }
-        self.last = Some(attempt);
-    }
-
-    fn take_probe(&mut self, dependency: &Dependency, probed: Probed, found: Option<(Attempt<'d>, Answer)>) {
-        dependency.meters.probe(match probed {
-            Probed::Applied(_) => "applied",
-            Probed::Absent => "absent",
-            Probed::Failed(_) | Probed::Hopeless => "unclear",
-        });
-        if let Some((attempt, answer)) = found {
-            (self.last, self.answer) = (Some(attempt), Some(answer));
-        }
-    }
+    respond::respond(run, job, began)
 }

@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
+use amparo_core::Moment;
 use amparo_core::ending::Outcome;
 use amparo_core::engine::{Effect, Refusal};
-use amparo_core::table::{Row, Transport, Verdict};
-use amparo_core::{Moment, Request};
+use amparo_core::job::Job;
+use amparo_core::table::{Transport, Verdict};
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::attempt::{Attempt, Miss, Sender};
-use super::seat::{CALLER_GONE, Seat};
-use super::{Progress, fallback, relay};
+use super::run::{Pending, Progress, Run};
+use super::seat::CALLER_GONE;
+use super::{fallback, relay};
 use crate::dependency::Dependency;
 use crate::oauth2::NoToken;
 use crate::problem::{call_id, label, label_failure, proxy_status};
@@ -30,96 +34,93 @@ pub(super) fn refuse(dependency: &Dependency, route: usize, problem: Problem, be
     tracing::warn_span!("call", dependency = dependency.config.name).in_scope(|| problem.refuse())
 }
 
-pub(super) fn respond(
-    mut seat: Seat,
-    sender: Sender,
-    request: &Request,
-    mut progress: Progress,
-    began: Moment,
-) -> Response<Body> {
-    let Sender { dependency, route, .. } = sender;
-    let (now, index) = (clock::now(), seat.route);
-    seat.unanswered_since = None;
-    let (attempts, verified) = (seat.call.attempts(), seat.call.verified());
-    let pending = merge_parts(&mut seat, &mut progress, now);
-    if progress.last.as_ref().is_some_and(|last| last.partial) {
-        seat.call.applied_in_part();
-    }
-    let succeeded = pending.is_none()
-        && !seat.call.in_doubt()
-        && progress.last.as_ref().is_some_and(|last| last.finding.verdict == Verdict::Ok);
-    let (outcome, mut response) = match progress.answer.take_if(|_| succeeded) {
+/// `job` is the one that the call was deferred to, or why it could not be.
+pub(super) fn respond(mut run: Run, job: Option<Result<Box<Job>, Problem>>, began: Moment) -> Response<Body> {
+    let (sender, request) = (run.sender, &run.prepared.request);
+    let (now, index) = (clock::now(), run.seat.route);
+    run.seat.unanswered_since = None;
+    let (attempts, verified, succeeded) = (run.seat.call.attempts(), run.seat.call.verified(), run.succeeded());
+    let (outcome, mut response) = match run.progress.answer.take_if(|_| succeeded) {
         Some(answer) => {
-            fallback::keep(sender, request, &answer, seat.call.is_read(), now);
-            (Outcome::Ok, relay::relay(answer, seat))
+            fallback::keep(sender, request, &answer, &run.seat, now);
+            (Outcome::Ok, relay::relay(answer, run.seat))
         }
-        None => fail(seat, sender, request, progress, pending, now.since(began)),
+        None => fail(run, job, now.since(began)),
     };
     label(response.headers_mut(), outcome, attempts);
     if verified {
         response.headers_mut().insert(headers::VERIFIED, HeaderValue::from_static("applied"));
     }
-    dependency.meters.call((index, &route.name), outcome, now.since(began));
+    sender.dependency.meters.call((index, &sender.route.name), outcome, now.since(began));
     response
 }
 
-/// Makes the merged answer the call's own, and returns what is still pending in it.
-fn merge_parts<'d>(seat: &mut Seat, progress: &mut Progress<'d>, now: Moment) -> Option<(&'d Row, HeaderValue)> {
-    let merged = progress.parts.as_ref()?.merge()?;
-    let answer = progress.answer.insert(*progress.envelope.take()?);
-    if let Some(body) = merged.body {
-        answer.rewrite(body);
+/// 202, with the job.
+pub(super) fn accepted(job: &Job) -> Response<Body> {
+    let mut response = Response::new(Bytes::from(format!("{}\n", job.json())).into());
+    *response.status_mut() = StatusCode::ACCEPTED;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    for (name, value) in [(LOCATION, format!("/_amparo/jobs/{}", job.id)), (headers::CALL, job.id.clone())] {
+        headers.extend(HeaderValue::try_from(value).ok().map(|value| (name, value)));
     }
-    answer.status = merged.status.unwrap_or(answer.status);
-    if merged.doubtful || seat.call.in_doubt() {
-        seat.call.doubt_parts(now);
-    }
-    if merged.pending.is_some() && merged.any_ok {
-        seat.call.applied_in_part();
-    }
-    merged.pending
+    label(headers, Outcome::Deferred, 0);
+    response
 }
 
-fn fail(
-    seat: Seat,
-    sender: Sender,
-    request: &Request,
-    mut progress: Progress,
-    pending: Option<(&Row, HeaderValue)>,
-    took: Duration,
-) -> (Outcome, Response<Body>) {
-    let Sender { dependency, route, trace } = sender;
-    let (call, id) = (&seat.call, call_id());
-    let (attempts, read, gone) = (call.attempts(), call.is_read(), seat.caller_is_gone());
-    let last = progress.last.take();
-    let mut outcome = match (pending.is_some() || last.as_ref().is_some_and(|last| last.partial), call.in_doubt()) {
-        (true, _) => Outcome::Partial,
-        (false, true) => Outcome::Unknown,
-        (false, false) => Outcome::Failed,
-    };
-    let refusal = match outcome {
-        Outcome::Unknown => Refusal::OutcomeUnknown,
-        _ => progress.refusal.map_or(Refusal::DeadlinePassed, |(refusal, _)| refusal),
-    };
-    let refused_for = progress.refusal.and_then(|(_, retry_after)| retry_after);
-    let reason = match (&pending, &last) {
-        (Some((row, _)), _) => Reason { cause: &row.name, verdict: row.then.reported(read), retry_after: None },
-        // A repeat that was refused here does not hide what the provider did.
-        (None, Some(Attempt { judgement, finding, .. })) => {
-            let harmless = call.safe_to_repeat(&route.policy, clock::now())
-                || (!read && !call.in_doubt())
-                || finding.effect == Effect::NotApplied;
-            Reason {
-                cause: &judgement.row.name,
-                verdict: judgement.row.then.reported(harmless),
-                retry_after: finding.hint.or(refused_for),
+impl<'d> Run<'d> {
+    /// How a call that did not succeed ends, before any fallback.
+    pub fn failure(&self) -> (Outcome, Reason<'d>) {
+        let (call, Progress { last, pending, refusal, .. }) = (&self.seat.call, &self.progress);
+        let read = call.is_read();
+        let outcome = match (pending.is_some() || last.as_ref().is_some_and(|last| last.partial), call.in_doubt()) {
+            (true, _) => Outcome::Partial,
+            (false, true) => Outcome::Unknown,
+            (false, false) => Outcome::Failed,
+        };
+        let refused_for = refusal.and_then(|(_, retry_after)| retry_after);
+        let reason = match (pending.as_deref(), last) {
+            (Some(Pending { first, .. }), _) => {
+                Reason { cause: &first.name, verdict: first.then.reported(read), retry_after: None }
             }
+            // A repeat that was refused here does not hide what the provider did.
+            (None, Some(Attempt { judgement, finding, .. })) => {
+                let harmless = call.safe_to_repeat(&self.sender.route.policy, clock::now())
+                    || (!read && !call.in_doubt())
+                    || finding.effect == Effect::NotApplied;
+                Reason {
+                    cause: &judgement.row.name,
+                    verdict: judgement.row.then.reported(harmless),
+                    retry_after: finding.hint.or(refused_for),
+                }
+            }
+            (None, None) if self.seat.caller_is_gone() && outcome == Outcome::Failed => {
+                Reason { cause: CALLER_GONE, verdict: Verdict::Retry, retry_after: None }
+            }
+            (None, None) => {
+                let (cause, verdict, _) = self.refusal(outcome).describe();
+                Reason { cause, verdict, retry_after: refused_for }
+            }
+        };
+        (outcome, reason)
+    }
+
+    fn refusal(&self, outcome: Outcome) -> Refusal {
+        match outcome {
+            Outcome::Unknown => Refusal::OutcomeUnknown,
+            _ => self.progress.refusal.map_or(Refusal::DeadlinePassed, |(refusal, _)| refusal),
         }
-        (None, None) if gone && outcome == Outcome::Failed => {
-            Reason { cause: CALLER_GONE, verdict: Verdict::Retry, retry_after: None }
-        }
-        (None, None) => Reason { cause: refusal.describe().0, verdict: refusal.describe().1, retry_after: refused_for },
-    };
+    }
+}
+
+fn fail(run: Run, job: Option<Result<Box<Job>, Problem>>, took: Duration) -> (Outcome, Response<Body>) {
+    let (mut outcome, mut reason) = run.failure();
+    let (refusal, request) = (run.refusal(outcome), &run.prepared.request);
+    let Run { seat, sender, mut progress, .. } = run;
+    let Sender { dependency, route, trace, .. } = sender;
+    let (attempts, read, last) = (seat.call.attempts(), seat.call.is_read(), progress.last.take());
+    let id = job.iter().flatten().next().map_or_else(call_id, |job| job.id.clone());
     let received = progress.answer.as_ref().map(|answer| answer.status);
     let shown = match progress.answer.take() {
         Some(answer) if outcome == Outcome::Partial || !misleads(&answer, outcome, &reason, last.as_ref()) => {
@@ -128,13 +129,25 @@ fn fail(
         answer => Err(problem(outcome, &reason, last.as_ref(), refusal, answer.as_ref(), progress.answer_dropped)),
     };
     let detail = shown.as_ref().err().map(|problem| problem.detail.clone());
-    let (mut response, own) = match (fallback::find(sender, request, outcome, &reason, read), shown) {
-        (Some((served, response)), _) => {
+    let (job, untaken) =
+        job.map_or((None, None), |job| job.map_or_else(|why| (None, Some(why)), |job| (Some(job), None)));
+    // An `unknown` says more than that the queue failed too.
+    let untaken = untaken.filter(|_| outcome == Outcome::Failed);
+    let (mut response, own) = match (job, fallback::find(sender, request, outcome, &reason, read), &untaken, shown) {
+        (Some(job), ..) => {
+            outcome = Outcome::Deferred;
+            (accepted(&job), Some(reason.cause))
+        }
+        (None, Some((served, response)), ..) => {
             outcome = served;
             (response.map(Body::from), (served != Outcome::Stale).then_some(reason.cause))
         }
-        (None, Ok(answer)) => (relay::relay(answer, seat), None),
-        (None, Err(problem)) => (problem.document().map(Body::from), Some(reason.cause)),
+        (None, None, Some(problem), _) => {
+            reason.cause = &problem.cause;
+            (problem.document().map(Body::from), Some(reason.cause))
+        }
+        (None, None, None, Ok(answer)) => (relay::relay(answer, seat), None),
+        (None, None, None, Err(problem)) => (problem.document().map(Body::from), Some(reason.cause)),
     };
     tracing::warn!(
         dependency = dependency.config.name,
@@ -158,7 +171,7 @@ fn fail(
     let headers = response.headers_mut();
     label_failure(headers, reason.cause, reason.verdict, &id);
     proxy_status(headers, own, received);
-    headers.extend(pending.map(|(_, list)| (headers::PENDING, list)));
+    headers.extend(progress.pending.map(|pending| (headers::PENDING, pending.list)));
     headers.extend(dependency.config.rules.do_not_retry.clone());
     (outcome, response)
 }
@@ -218,7 +231,7 @@ fn problem(
     Problem { retry_after: reason.retry_after, ..Problem::new(reason.cause, status, detail) }
 }
 
-fn explain(refusal: Refusal) -> &'static str {
+pub(super) fn explain(refusal: Refusal) -> &'static str {
     match refusal {
         Refusal::BreakerOpen => "The provider has been failing, so the request was not sent.",
         Refusal::BulkheadFull => "Too many calls to this provider are in flight, so the request was not sent.",
@@ -231,6 +244,8 @@ fn explain(refusal: Refusal) -> &'static str {
         Refusal::DoubtLimitReached => {
             "Too many writes are in doubt to keep track of another (limits.doubts), so the request was not sent."
         }
+        Refusal::StoreUnavailable => "Amparo's store cannot be written, so the request was not taken.",
+        Refusal::BacklogFull => "Too many jobs wait for this provider (limits.backlog), so the request was not taken.",
         Refusal::DeadlinePassed | Refusal::OutcomeUnknown => "The deadline passed before the request could be sent.",
     }
 }

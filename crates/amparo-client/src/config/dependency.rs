@@ -14,6 +14,9 @@ use super::{Rules, endpoint, policy, preset, routes, rows};
 use crate::oauth2::Credentials;
 use crate::transport::Endpoint;
 
+/// A shorter segment of a URL that came from `${...}` is a word such as `payments`, not a secret.
+const SHORTEST_IN_PATH: usize = 16;
+
 /// One third-party API.
 #[derive(Clone)]
 pub struct DependencyConfig {
@@ -26,6 +29,8 @@ pub struct DependencyConfig {
     pub rules: Rules,
     /// One for each route that the user wrote.
     pub(crate) own_guards: Vec<OwnGuards>,
+    /// Secrets that no policy holds: what `${...}` put into the path of `url`.
+    pub(crate) hidden: Vec<String>,
     pub(crate) endpoint: Endpoint,
     pub(crate) oauth2: Option<Credentials>,
 }
@@ -64,6 +69,9 @@ pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) ->
         {
             return Err(node.flaw("`oauth2` and `headers` both set Authorization").help("remove one"));
         }
+        let written = fields.peek("url").map_or("", |node| node.written());
+        let filled_in = |segment: &&str| !written.contains(segment) && segment.len() >= SHORTEST_IN_PATH;
+        let hidden = endpoint.url.path().split('/').filter(filled_in).map(String::from).collect();
         Ok(DependencyConfig {
             name,
             shown_url: fields
@@ -77,6 +85,7 @@ pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) ->
             preset: preset.map(|node| node.written().trim().into()),
             rules,
             own_guards,
+            hidden,
             endpoint,
             oauth2,
         })

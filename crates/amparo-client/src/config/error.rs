@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 /// Keys whose values may be secrets.
-const SENSITIVE: [&str; 7] = ["headers", "token", "admin_token", "secrets", "oauth2", "url", "key"];
+const SENSITIVE: [&str; 8] = ["store", "headers", "token", "admin_token", "secrets", "oauth2", "url", "key"];
 
 /// What is wrong, and where in the text.
 #[derive(Debug)]

@@ -10,7 +10,8 @@ use super::policy::header_map;
 type Reader = fn(&mut Fields) -> Result<Fallback>;
 
 pub(super) fn read(node: Node) -> Result<Fallback> {
-    let kinds: [(&str, Reader); 3] = [("stale", stale), ("static", fixed), ("inform", inform)];
+    let kinds: [(&str, Reader); 4] =
+        [("stale", stale), ("static", fixed), ("inform", inform), ("defer", |_| Ok(Fallback::Defer))];
     node.fields(|fields| fields.need("use", None, "\"stale\"", |node| node.choice(&kinds))?(fields))
 }
 

@@ -13,6 +13,7 @@ mod repeats;
 mod routes;
 mod rows;
 mod server;
+mod store;
 
 use std::path::Path;
 
@@ -24,6 +25,7 @@ pub use files::Files;
 use node::{Context, Node, read_document};
 pub use preset::{Rules, preset_names};
 pub use server::ServerConfig;
+pub use store::{Database, OutboxConfig};
 
 /// A whole, valid configuration. It has no `Debug`, as it holds credentials.
 #[derive(Clone)]
@@ -31,6 +33,7 @@ pub use server::ServerConfig;
 pub struct Config {
     pub server: ServerConfig,
     pub dependencies: Vec<DependencyConfig>,
+    pub outboxes: Vec<OutboxConfig>,
 }
 
 impl Config {
@@ -78,14 +81,17 @@ fn document<T>(
     files: &Files,
     read: impl FnOnce(Node) -> node::Result<T>,
 ) -> Result<T, ConfigError> {
-    let context = Context { folder: path.parent().unwrap_or(Path::new("")), files };
+    let context = Context::new(path.parent().unwrap_or(Path::new("")), files);
     read_document(&path.display().to_string(), text, &context, read)
 }
 
 fn read(root: Node) -> node::Result<Config> {
-    let (server, defaults, dependencies) =
-        root.fields(|f| Ok((f.take("server"), f.take("defaults"), f.take("dependencies"))))?;
-    let (server, mut listeners) = server::read(server)?;
+    let [server, defaults, dependencies, outboxes] =
+        root.fields(|f| Ok(["server", "defaults", "dependencies", "outbox"].map(|key| f.take(key))))?;
+    let (mut server, mut listeners) = server::read(server)?;
+    server.store = server.store.below(root.context.folder);
+    let entries = dependencies.as_ref().map(Node::entries).transpose()?.unwrap_or_default();
+    root.context.dependencies.get_or_init(|| entries.iter().map(|entry| entry.key.trim().into()).collect());
     let mut policy = Policy::default();
     if let Some(defaults) = defaults {
         defaults.fields(|fields| {
@@ -96,8 +102,8 @@ fn read(root: Node) -> node::Result<Config> {
             policy::overlay(fields, &mut policy)
         })?;
     }
-    let entries = dependencies.as_ref().map(Node::entries).transpose()?.unwrap_or_default();
     let dependencies =
         entries.iter().map(|node| dependency::read(node, &policy, &mut listeners)).collect::<node::Result<_>>()?;
-    Ok(Config { server, dependencies })
+    let outboxes = outboxes.map(|node| node.list(store::outbox)).transpose()?.unwrap_or_default();
+    Ok(Config { server, dependencies, outboxes })
 }

@@ -1,5 +1,6 @@
 //! Reading TOML values with their place in the text, so that every error can point at it.
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::time::Duration;
 
@@ -19,6 +20,14 @@ pub(super) type Result<T> = std::result::Result<T, Flaw>;
 pub(super) struct Context<'a> {
     pub folder: &'a Path,
     pub files: &'a Files,
+    /// The names under `[dependencies]`, once they are known.
+    pub dependencies: OnceCell<Vec<String>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(folder: &'a Path, files: &'a Files) -> Context<'a> {
+        Context { folder, files, dependencies: OnceCell::new() }
+    }
 }
 
 /// Parses `text` and hands its root to `read`.
@@ -244,6 +253,16 @@ impl<'a> Node<'a> {
         found.ok_or_else(|| {
             self.flaw(format!("`{}` cannot be \"{}\"", self.key, self.written())).help(suggest(&word, &names))
         })
+    }
+
+    pub fn dependency_name(&self) -> Result<String> {
+        let name = self.string()?.trim().to_owned();
+        match self.context.dependencies.get().filter(|known| !known.contains(&name)) {
+            Some(known) => Err(self
+                .flaw(format!("no dependency is named `{}`", self.written()))
+                .help(suggest(&name, &known.iter().map(String::as_str).collect::<Vec<_>>()))),
+            None => Ok(name),
+        }
     }
 
     pub fn header_name(&self) -> Result<HeaderName> {

@@ -1,6 +1,10 @@
 //! Reading policy keys. Each level lays its keys over the level above, field by field.
 
-use amparo_core::policy::{Idempotency, Policy, RateLimit};
+use std::time::Duration;
+
+use amparo_core::policy::{Callback, Idempotency, Policy, RateLimit};
+use amparo_core::route;
+use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::conditions::{Subject, when};
@@ -17,8 +21,10 @@ pub(super) fn overlay(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
         f.set("request_body", &mut policy.limits.request_body, Node::size)?;
         f.set("uploads", &mut policy.limits.uploads, Node::size)?;
         f.set("inspect", &mut policy.limits.inspect, Node::size)?;
-        f.set("doubts", &mut policy.limits.doubts, |n| Ok(n.integer(1, 10 * MANY)? as usize))
+        f.set("doubts", &mut policy.limits.doubts, |n| Ok(n.integer(1, 10 * MANY)? as usize))?;
+        f.set("backlog", &mut policy.limits.backlog, |n| Ok(n.integer(1, 1000 * MANY)? as usize))
     })?;
+    jobs(fields, policy)?;
     fields.set(
         "fallback",
         &mut policy.fallback,
@@ -117,6 +123,39 @@ fn guards(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
             })
         })
     })
+}
+
+fn jobs(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
+    let Policy { queue, queued, expires, callback, .. } = policy;
+    group(fields, "queue", |f| {
+        f.set("base", &mut queue.base, Node::positive_duration)?;
+        f.set("factor", &mut queue.factor, |n| n.number("a number from 1 to 1000", |by| (1.0..=1000.0).contains(&by)))?;
+        f.set("cap", &mut queue.cap, Node::positive_duration)?;
+        f.set("share", &mut queue.share, |n| {
+            n.number("above 0 and at most 1, such as 0.5", |share| share > 0.0 && share <= 1.0)
+        })?;
+        // A shorter one could run out between two renewals on a busy machine.
+        f.set("lease", &mut queue.lease, |n| Ok(n.positive_duration()?.max(Duration::from_secs(1))))?;
+        f.set("keep", &mut queue.keep, Node::positive_duration)
+    })?;
+    fields.set("mode", queued, |n| n.choice(&[("sync", false), ("async", true)]))?;
+    optional(fields, "expires", expires, |n, _| n.positive_duration())?;
+    optional(fields, "callback", callback, |node, old| {
+        let (dependency, path) = old.map(|old| (old.dependency, old.path)).unzip();
+        node.fields(|f| {
+            Ok(Callback {
+                dependency: f.need("dependency", dependency, "\"shop\"", Node::dependency_name)?,
+                path: f.need("path", path, "\"/jobs/ended\"", |n| n.parsed(callback_path))?,
+            })
+        })
+    })
+}
+
+fn callback_path(text: &str) -> std::result::Result<String, String> {
+    let path = text.trim();
+    let fit = path.starts_with('/') && path.parse::<PathAndQuery>().is_ok_and(|own| !route::climbs(own.path()));
+    fit.then(|| path.into())
+        .ok_or_else(|| format!("`{path}` is not a path below the dependency's URL, such as \"/jobs/ended\""))
 }
 
 fn idempotency(node: &Node, old: Option<Idempotency>) -> Result<Idempotency> {

@@ -31,7 +31,8 @@ pub struct Rules {
 impl Rules {
     /// A preset by itself. `name` is that of a built-in preset, or the path of a `.toml` file.
     pub fn of_preset(name: &str) -> std::result::Result<Rules, ConfigError> {
-        let context = Context { folder: Path::new(""), files: &Files::default() };
+        let files = Files::default();
+        let context = Context::new(Path::new(""), &files);
         let text = source(name, &context).map_err(|reason| ConfigError::of_file("--preset", reason, None))?;
         read(name, &text, &context, &Policy::default())
     }

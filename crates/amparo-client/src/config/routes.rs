@@ -65,12 +65,12 @@ fn check_fallback(fields: &Fields, pattern: &Pattern, policy: &Policy) -> Result
     let feigns_success = |fallback: &Fallback| match fallback {
         Fallback::Stale { .. } => true,
         Fallback::Static { status, .. } => status.is_success(),
-        Fallback::Inform { .. } => false,
+        Fallback::Inform { .. } | Fallback::Defer => false,
     };
     match fields.peek("fallback") {
         Some(node) if only_writes && policy.fallback.iter().any(feigns_success) => Err(node
             .flaw("`stale` and a 2xx `static` serve reads only: this write would look done when it is not")
-            .help("use `inform`, or add `read = true` if the request changes nothing")),
+            .help("use `defer` or `inform`, or add `read = true` if the request changes nothing")),
         _ => Ok(()),
     }
 }

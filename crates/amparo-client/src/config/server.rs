@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::node::{Fields, Node, Result};
+use super::{Database, store};
 
 /// The settings of the gateway process.
 #[derive(Clone, PartialEq)]
@@ -11,6 +12,8 @@ use super::node::{Fields, Node, Result};
 pub struct ServerConfig {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
+    /// SQLite or PostgreSQL.
+    pub store: Database,
     /// `None` for one per core.
     pub threads: Option<usize>,
     pub token: Option<String>,
@@ -30,6 +33,7 @@ impl Default for ServerConfig {
         ServerConfig {
             listen: ([127, 0, 0, 1], 7070).into(),
             admin_listen: ([127, 0, 0, 1], 7071).into(),
+            store: Database::Sqlite("amparo.db".into()),
             threads: None,
             token: None,
             admin_token: None,
@@ -100,6 +104,7 @@ fn overlay(fields: &mut Fields, server: &mut ServerConfig, listeners: &mut Liste
     fields.set("listen", &mut server.listen, |node| listeners.for_callers(node))?;
     let guarded = server.admin_token.is_some();
     fields.set("admin_listen", &mut server.admin_listen, |node| listeners.claim(node, guarded, "admin_token"))?;
+    fields.set("store", &mut server.store, store::store)?;
     server.threads = fields.get("threads", |node| Ok(node.integer(1, 1024)? as usize))?;
     fields.set("hosts", &mut server.hosts, |node| node.list(|item| Ok(item.string()?.trim().to_lowercase())))?;
     fields.set("header_timeout", &mut server.header_timeout, Node::positive_duration)?;

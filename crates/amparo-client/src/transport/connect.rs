@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
+use super::fence::Fence;
 use super::{Endpoint, Failure, Protocol};
 
 /// How long one address has before the next is tried beside it (RFC 8305).
@@ -35,10 +36,11 @@ pub(super) struct Connector {
 
 impl Connector {
     /// A new connection, and whether it speaks HTTP/2.
-    pub async fn connect(&self, endpoint: &Endpoint) -> Result<(Box<dyn Io>, bool), Failure> {
+    pub async fn connect(&self, endpoint: &Endpoint, fence: &Fence) -> Result<(Box<dyn Io>, bool), Failure> {
         let failed = |error: io::Error| Failure::of(Transport::ConnectFailure, &error);
         let tcp = first_to_answer(&self.resolve(endpoint).await?).await.map_err(failed)?;
         tcp.set_nodelay(true).map_err(failed)?;
+        let tcp = fence.around(tcp);
         let Some((config, name)) = &endpoint.tls else {
             return Ok((Box::new(tcp), endpoint.protocol == Protocol::Http2));
         };

@@ -17,6 +17,7 @@ use hyper_util::rt::TokioIo;
 
 use super::connect::Io;
 use super::failure::SendError;
+use super::fence::Fence;
 use super::socket::Socket;
 use super::{Endpoint, Failure, MAX_HEAD};
 
@@ -27,6 +28,7 @@ type Driver = http1::Connection<TokioIo<Socket>, Full<Bytes>>;
 pub(super) struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     driver: Option<Driver>,
+    pub fence: Fence,
     retires: Moment,
     max_idle: Duration,
     idle_until: Moment,
@@ -35,11 +37,24 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub async fn handshake(io: Box<dyn Io>, endpoint: &Endpoint, now: Moment) -> Result<Box<Connection>, Failure> {
+    pub async fn handshake(
+        io: Box<dyn Io>,
+        fence: Fence,
+        endpoint: &Endpoint,
+        now: Moment,
+    ) -> Result<Box<Connection>, Failure> {
         let handshake = http1::Builder::new().max_header_size(MAX_HEAD).handshake(TokioIo::new(Socket::new(io))).await;
         let (sender, driver) = handshake.map_err(|error| Failure::of(Transport::ConnectFailure, &error))?;
         let (retires, max_idle) = (now + endpoint.max_age, endpoint.max_idle);
-        Ok(Box::new(Connection { sender, driver: Some(driver), retires, max_idle, idle_until: now, used: false }))
+        Ok(Box::new(Connection {
+            sender,
+            driver: Some(driver),
+            fence,
+            retires,
+            max_idle,
+            idle_until: now,
+            used: false,
+        }))
     }
 
     fn drive(&mut self, cx: &mut Context) {

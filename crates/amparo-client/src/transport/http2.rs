@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 
 use super::connect::Io;
 use super::failure::SendError;
+use super::fence::Fence;
 use super::{Endpoint, Failure, MAX_HEAD};
 use crate::clock;
 
@@ -29,6 +30,7 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 
 pub(super) struct Connection {
     sender: SendRequest<Bytes>,
+    fence: Fence,
     retires: Moment,
     max_idle: Duration,
     last_used: Mutex<Moment>,
@@ -45,7 +47,12 @@ pub(super) struct Stream {
 }
 
 impl Connection {
-    pub async fn handshake(io: Box<dyn Io>, endpoint: &Endpoint, now: Moment) -> Result<Arc<Connection>, Failure> {
+    pub async fn handshake(
+        io: Box<dyn Io>,
+        fence: Fence,
+        endpoint: &Endpoint,
+        now: Moment,
+    ) -> Result<Arc<Connection>, Failure> {
         let handshake = h2::client::Builder::new()
             .enable_push(false)
             .initial_max_send_streams(0)
@@ -74,6 +81,7 @@ impl Connection {
         });
         Ok(Arc::new(Connection {
             sender,
+            fence,
             retires: now + endpoint.max_age,
             max_idle: endpoint.max_idle,
             last_used: Mutex::new(now),
@@ -99,6 +107,10 @@ impl Connection {
 }
 
 impl Stream {
+    pub fn fence(&self) -> &Fence {
+        &self.connection.fence
+    }
+
     /// The flag of an error says whether this was the first stream of its connection.
     pub async fn send(&mut self, request: Request<()>, body: Bytes) -> Result<Response<RecvStream>, (SendError, bool)> {
         let connection = &self.connection;

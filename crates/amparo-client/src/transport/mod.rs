@@ -4,6 +4,7 @@ mod connect;
 mod endpoint;
 mod exchange;
 mod failure;
+mod fence;
 mod http1;
 mod http2;
 mod pool;

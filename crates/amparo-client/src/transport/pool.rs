@@ -17,8 +17,10 @@ use parking_lot::Mutex;
 
 use super::connect::Connector;
 use super::failure::SendError;
+use super::fence::Fence;
 use super::{Endpoint, Failure, Protocol, Span, http1, http2};
 use crate::clock;
+use crate::queue::Lease;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 
@@ -44,6 +46,8 @@ enum Channel {
 pub(crate) struct Outgoing<'a> {
     pub request: &'a Request,
     pub extra: [Option<(HeaderName, HeaderValue)>; 2],
+    /// The request must not leave once this has run out.
+    pub lease: Option<&'a Lease>,
 }
 
 /// The body of an answer. Dropping it before its end closes its connection or stream.
@@ -90,6 +94,18 @@ impl Pool {
                     opened.filter(|_| clock::now() < span.deadline).unwrap_or_else(|| Err(connect_timeout()))?
                 }
             };
+            if let Some(ends) = outgoing.lease.map(Lease::ends) {
+                if clock::now() >= ends {
+                    return Err(Failure::new(
+                        Transport::NotProcessed,
+                        "the lease on the request ran out before it was sent",
+                    ));
+                }
+                match &channel {
+                    Channel::Http1(connection) => connection.fence.set(ends),
+                    Channel::Http2(stream) => stream.fence().set(ends),
+                }
+            }
             sent.store(true, Relaxed);
             let (error, first) = match channel {
                 Channel::Http1(mut connection) => {
@@ -165,12 +181,13 @@ impl Pool {
             }
         }
         self.sweeper.call_once(|| self.start_sweeper());
-        let (io, http2) = self.connector.connect(&self.endpoint).await?;
+        let fence = Fence::default();
+        let (io, http2) = self.connector.connect(&self.endpoint, &fence).await?;
         self.expects_http2.store(http2, Relaxed);
         if !http2 {
-            return Ok(Channel::Http1(http1::Connection::handshake(io, &self.endpoint, clock::now()).await?));
+            return Ok(Channel::Http1(http1::Connection::handshake(io, fence, &self.endpoint, clock::now()).await?));
         }
-        let connection = http2::Connection::handshake(io, &self.endpoint, clock::now()).await?;
+        let connection = http2::Connection::handshake(io, fence, &self.endpoint, clock::now()).await?;
         let stream = connection.stream();
         self.http2.lock().push(connection);
         drop(turn);

@@ -12,21 +12,29 @@ const ZSTD_WINDOW_LOG: u32 = 23;
 
 /// The body as text. `None` if its coding is unknown or corrupt, or it is longer than `limit` bytes.
 pub fn decode<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<Cow<'a, str>> {
-    let (text, whole) = undo(headers, body, limit)?;
-    whole.then_some(text)
+    let (bytes, whole) = decode_bytes(headers, body, limit)?;
+    whole.then(|| text(bytes))
 }
 
 /// As much text as the start of a body yields.
 pub fn decode_prefix<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<Cow<'a, str>> {
-    undo(headers, body, limit).map(|(text, _)| text)
+    decode_bytes(headers, body, limit).map(|(bytes, _)| text(bytes))
 }
 
-fn undo<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<(Cow<'a, str>, bool)> {
+fn text(bytes: Cow<[u8]>) -> Cow<str> {
+    match bytes {
+        Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+        Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
+    }
+}
+
+/// The decoded bytes, and whether they are all there and within `limit`.
+pub fn decode_bytes<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<(Cow<'a, [u8]>, bool)> {
     let lines = headers.get_all(CONTENT_ENCODING).into_iter().map(|line| line.to_str().unwrap_or("unknown"));
     let mut codings: Vec<_> = lines.flat_map(|line| line.split(',')).map(|c| c.trim().to_ascii_lowercase()).collect();
     codings.retain(|coding| !coding.is_empty() && coding != "identity");
     if codings.is_empty() || body.is_empty() {
-        return Some((String::from_utf8_lossy(body), body.len() <= limit));
+        return Some((body.into(), body.len() <= limit));
     }
     if codings.len() > MAX_CODINGS {
         return None;
@@ -38,7 +46,7 @@ fn undo<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> Option<(Cow<'a
             decoder(coding, &bytes)?.take(limit as u64 + 1).read_to_end(&mut plain).is_ok() && plain.len() <= limit;
         bytes = plain.into();
     }
-    Some((String::from_utf8_lossy(&bytes).into_owned().into(), whole))
+    Some((bytes, whole))
 }
 
 fn decoder<'a>(coding: &str, bytes: &'a [u8]) -> Option<Box<dyn Read + 'a>> {

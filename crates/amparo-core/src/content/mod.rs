@@ -11,7 +11,7 @@ use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use serde_json::Value;
 
-pub use coding::{decode, decode_prefix};
+pub use coding::{decode, decode_bytes, decode_prefix};
 pub use event::first_event;
 
 /// The media type without its parameters. Compare it ignoring case.

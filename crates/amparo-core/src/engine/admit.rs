@@ -5,9 +5,10 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::{Call, Scene};
-use crate::Moment;
-use crate::guards::Claim;
+use crate::guards::{Claim, Doubt};
+use crate::policy::Policy;
 use crate::table::Verdict;
+use crate::{Fingerprint, Moment};
 
 /// How often a call looks whether the same write, which another call is sending, has ended.
 const BUSY_POLL: Duration = Duration::from_millis(25);
@@ -42,10 +43,13 @@ pub enum Refusal {
     /// Too many writes are in doubt to remember another.
     DoubtLimitReached,
     DeadlinePassed,
+    /// What the call needs could not be read or written.
+    StoreUnavailable,
+    BacklogFull,
 }
 
 impl Refusal {
-    pub const ALL: [Refusal; 7] = [
+    pub const ALL: [Refusal; 9] = [
         Refusal::BreakerOpen,
         Refusal::BulkheadFull,
         Refusal::RateLimitReached,
@@ -53,6 +57,8 @@ impl Refusal {
         Refusal::OutcomeUnknown,
         Refusal::DoubtLimitReached,
         Refusal::DeadlinePassed,
+        Refusal::StoreUnavailable,
+        Refusal::BacklogFull,
     ];
 
     /// Its cause, its verdict and the status of its problem document.
@@ -65,6 +71,8 @@ impl Refusal {
             Refusal::OutcomeUnknown => ("outcome-unknown", Verdict::Verify, StatusCode::GATEWAY_TIMEOUT),
             Refusal::DoubtLimitReached => ("doubt-limit-reached", Verdict::Park, StatusCode::SERVICE_UNAVAILABLE),
             Refusal::DeadlinePassed => ("deadline-passed", Verdict::Retry, StatusCode::GATEWAY_TIMEOUT),
+            Refusal::StoreUnavailable => ("store-unavailable", Verdict::Retry, StatusCode::SERVICE_UNAVAILABLE),
+            Refusal::BacklogFull => ("backlog-full", Verdict::Retry, StatusCode::SERVICE_UNAVAILABLE),
         }
     }
 }
@@ -107,6 +115,9 @@ impl Call {
         // Neither stops a probe: it repeats nothing, and it may be all that stands between a caller and `unknown`.
         if !self.verifying {
             let stop = |refusal| move |until: Moment| Admission::Stop(refusal, Some(until.since(now)));
+            if self.spent.is_some_and(|spent| spent.is_used_up(&policy.budget, now)) {
+                return Err(Admission::Stop(Refusal::BudgetSpent, None));
+            }
             if let Some(operation) = &self.operation {
                 scene.guards.budgets.check(operation, &policy.budget, now).map_err(stop(Refusal::BudgetSpent))?;
             }
@@ -128,29 +139,40 @@ impl Call {
     /// Takes over whatever an earlier call left unknown about the same write in the same operation.
     fn claim_write(&mut self, scene: &mut Scene) -> Gate {
         let Some(write) = self.write.filter(|_| self.held.claim.is_none()) else { return Ok(()) };
-        let key = self.key.map(|own| own.key).filter(|_| scene.policy.repeatable != Some(false));
-        let claim =
-            scene.guards.writes.claim(write, key, self.harmless, self.held.awaits_write, scene.policy.limits.doubts);
+        let (key, room) = (self.protecting_key(scene.policy), scene.policy.limits.doubts);
+        let claim = scene.guards.writes.claim(write, key, self.harmless, self.held.awaits_write, room);
         self.held.awaits_write = matches!(claim, Claim::Busy { .. });
         match claim {
             Claim::Held(inherited) => {
                 self.held.claim = Some(inherited);
-                self.doubt = inherited.or(self.doubt.filter(|_| self.attempts > 0));
-                // A key ages from its first use, whichever call that was.
-                let first_use = inherited.and_then(|doubt| doubt.key).filter(|first| Some(first.key) == key);
-                self.key = first_use.or(self.key);
+                self.inherit(inherited);
                 Ok(())
             }
             Claim::Full if self.harmless => Ok(()),
             Claim::Full => Err(Admission::Stop(Refusal::DoubtLimitReached, None)),
-            Claim::Busy { same_key } => {
-                self.raise_doubt(scene.now);
-                Err(if same_key || scene.policy.verify.is_some() {
-                    self.hold_until(scene.now + BUSY_POLL, Refusal::OutcomeUnknown, None)
-                } else {
-                    Admission::Stop(Refusal::OutcomeUnknown, None)
-                })
-            }
+            Claim::Busy { key } => Err(self.meet_holder(key, scene.policy, scene.now)),
+        }
+    }
+
+    pub fn protecting_key(&self, policy: &Policy) -> Option<Fingerprint> {
+        self.key.map(|own| own.key).filter(|_| policy.repeatable != Some(false))
+    }
+
+    /// Takes on what the last call with the same write left unknown, now that it is this one's turn.
+    pub fn inherit(&mut self, inherited: Option<Doubt>) {
+        self.doubt = inherited.or(self.doubt.filter(|_| self.attempts > 0));
+        // A key ages from its first use, whichever call that was.
+        let own = self.key.map(|own| own.key);
+        self.key = inherited.and_then(|doubt| doubt.key).filter(|first| Some(first.key) == own).or(self.key);
+    }
+
+    /// What to do while another call is sending the same write under `their_key`.
+    pub fn meet_holder(&mut self, their_key: Option<Fingerprint>, policy: &Policy, now: Moment) -> Admission {
+        self.raise_doubt(now);
+        if (their_key.is_some() && their_key == self.protecting_key(policy)) || policy.verify.is_some() {
+            self.hold_until(now + BUSY_POLL, Refusal::OutcomeUnknown, None)
+        } else {
+            Admission::Stop(Refusal::OutcomeUnknown, None)
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::policy::Retry;
+use crate::policy::{Queue, Retry};
 use crate::units::seconds;
 
 /// The longest wait after attempt `n`, the first being 1: `min(cap, base * 2^n)`.
@@ -23,6 +23,12 @@ pub fn wait(retry: &Retry, n: u32, floor: Duration, remaining: Duration, luck: f
     Some(floor + spread.mul_f64(luck)).filter(|wait| *wait < remaining)
 }
 
+/// A job's wait after attempt `n`: `floor`, and above it up to `min(cap, base * factor^n)`.
+pub fn queued(queue: &Queue, n: u32, floor: Duration, luck: f64) -> Duration {
+    let growth = queue.factor.powf(n.into()).min(1e30);
+    floor.saturating_add(seconds(queue.base.as_secs_f64() * growth).min(queue.cap).mul_f64(luck))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -41,6 +47,7 @@ mod tests {
         let retry = Policy::default().retry;
         for n in [32, 64, 1100, u32::MAX] {
             assert_eq!(wait(&retry, n, Duration::ZERO, LONG, 0.5), Some(retry.cap / 2));
+            assert_eq!(queued(&Policy::default().queue, n, Duration::ZERO, 0.5), 3 * LONG);
         }
     }
 

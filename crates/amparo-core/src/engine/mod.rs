@@ -3,6 +3,7 @@
 mod admit;
 pub mod backoff;
 mod finding;
+mod queued;
 mod settle;
 
 use std::task::Waker;
@@ -15,7 +16,7 @@ pub use admit::{Admission, Permit, Refusal};
 pub use finding::{Effect, Finding, Probed};
 pub use settle::Next;
 
-use crate::guards::{Doubt, Guards, KeyUse, Parting, Pass, Ticket};
+use crate::guards::{Doubt, Guards, KeyUse, Parting, Pass, Spent, Ticket};
 use crate::policy::Policy;
 use crate::{Fingerprint, Moment};
 
@@ -42,7 +43,8 @@ pub struct Identity {
 }
 
 /// One call's progress. It can be stored between steps, when it holds no slot.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Call {
     deadline: Moment,
     /// The caller shortened the deadline, so running into it says nothing about the provider.
@@ -72,6 +74,10 @@ pub struct Call {
     partly: bool,
     verified: bool,
     begun: bool,
+    /// It is a job's: it has no deadline, and repeats by `queue` in place of `retry`.
+    queued: bool,
+    /// A job's own budget, which time does not renew.
+    spent: Option<Spent>,
     #[serde(skip)]
     held: Held,
 }
@@ -91,6 +97,15 @@ struct Held {
     slot_deadline: Moment,
     /// When the wait for a turn under the rate limit began.
     rate_wait_since: Option<Moment>,
+    /// The last *settle* gave up because a budget was spent.
+    over_budget: bool,
+}
+
+/// A copy holds nothing of what the original has taken from its guards.
+impl Clone for Call {
+    fn clone(&self) -> Call {
+        Call { held: Held::default(), ..*self }
+    }
 }
 
 impl Call {
@@ -106,19 +121,7 @@ impl Call {
             operation: identity.operation,
             write: identity.write.filter(|_| !read),
             key: identity.key.map(|key| KeyUse { key, since: now }),
-            attempts: 0,
-            probes: 0,
-            unclassified: 0,
-            renewals: 0,
-            verifying: false,
-            postponed: None,
-            doubt: None,
-            applied: false,
-            running: false,
-            partly: false,
-            verified: false,
-            begun: false,
-            held: Held::default(),
+            ..Call::default()
         }
     }
 
@@ -133,6 +136,11 @@ impl Call {
 
     pub fn is_read(&self) -> bool {
         self.read
+    }
+
+    /// Whether a duplicate would do no harm, with or without a key.
+    pub fn is_harmless(&self) -> bool {
+        self.harmless
     }
 
     /// Whether the write may have been applied with nobody knowing.
@@ -193,24 +201,28 @@ impl Call {
         if let Some(pass) = self.held.pass.take() {
             guards.lane(policy.lanes.breaker).breaker.record(pass, None, &policy.breaker, now);
         }
-        if (self.held.sending_since.take().is_some() && !self.verifying) || (self.running && self.doubt.is_none()) {
+        if self.held.sending_since.take().is_some() && !self.verifying {
             self.raise_doubt(now);
         }
         if let Some(write) = self.write.filter(|_| std::mem::take(&mut self.held.awaits_write)) {
             guards.writes.stop_waiting(write);
         }
         if let (Some(write), Some(inherited)) = (self.write, self.held.claim.take()) {
-            let parting = match self.doubt {
-                Some(doubt) => Parting::InDoubt { doubt, harmless: self.harmless },
-                None if self.applied && !self.harmless => {
-                    // A probe has already waited for the write to show; the next one need not.
-                    let since = if self.verified { Moment::EPOCH } else { now };
-                    let doubt = Doubt { since, key: self.key.filter(|_| !self.partly) };
-                    Parting::Applied { doubt, heard, remember: self.verified || self.partly }
-                }
-                None => Parting::Unapplied,
-            };
-            guards.writes.part(write, inherited, parting);
+            guards.writes.part(write, inherited, self.parting(heard, now));
+        }
+    }
+
+    /// What the next call with the same write must know, were this one to end now.
+    pub fn parting(&self, heard: bool, now: Moment) -> Parting {
+        match self.doubt.or(self.running.then_some(Doubt { since: now, key: self.key })) {
+            Some(doubt) => Parting::InDoubt { doubt, harmless: self.harmless },
+            None if self.applied && !self.harmless => {
+                // A probe has already waited for the write to show; the next one need not.
+                let since = if self.verified { Moment::EPOCH } else { now };
+                let doubt = Doubt { since, key: self.key.filter(|_| !self.partly) };
+                Parting::Applied { doubt, heard, remember: self.verified || self.partly }
+            }
+            None => Parting::Unapplied,
         }
     }
 }

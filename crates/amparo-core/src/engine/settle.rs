@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Call, Effect, Finding, Probed, Scene, backoff};
 use crate::Moment;
+use crate::guards::Spent;
 use crate::table::Verdict;
 
 /// The least time between probes, which no attempt count bounds.
@@ -22,7 +23,7 @@ pub enum Next {
 impl Call {
     /// Takes in what an attempt found. The call keeps its slot, as the answer's body may still be arriving.
     pub fn settle(&mut self, finding: Finding, scene: &mut Scene) -> Next {
-        let Scene { policy, now, .. } = *scene;
+        let now = scene.now;
         let began = self.held.sending_since.take().unwrap_or(now);
         self.tell_guards(&finding, began, scene);
         match finding.effect {
@@ -41,12 +42,22 @@ impl Call {
             self.renewals += 1;
             return Next::Again(now);
         }
+        if self.queued && !finding.stale_token {
+            // A job outlives many tokens.
+            self.renewals = 0;
+        }
+        self.after_failure(&finding, scene)
+    }
+
+    /// What follows an attempt that failed. A call that has just been deferred asks this again, as a job.
+    pub fn after_failure(&mut self, finding: &Finding, scene: &mut Scene) -> Next {
+        let Scene { policy, now, .. } = *scene;
         let mut least = finding.hint.unwrap_or_default();
         if finding.verdict == Verdict::Unclassified {
             least = least.max(policy.unclassified.wait);
         }
         // A read is never in doubt, yet one that is billed each time must not be repeated blindly either.
-        let exposed = self.doubt.is_some() || finding.effect == Effect::Doubtful;
+        let exposed = self.doubt.is_some() || (self.read && finding.effect == Effect::Doubtful);
         if (!exposed || self.safe_to_repeat(policy, now))
             && let Some(at) = self.repeat(finding.verdict, least, scene)
         {
@@ -78,7 +89,7 @@ impl Call {
             }
             Probed::Absent => {
                 self.doubt = None;
-                self.verifying = false;
+                (self.verifying, self.probes) = (false, 0);
                 match self.postponed.take() {
                     Some((verdict, not_before)) => {
                         self.repeat(verdict, not_before.since(now), scene).map_or(Next::GiveUp, Next::Again)
@@ -86,6 +97,11 @@ impl Call {
                     // The doubt did not come from a settled attempt of this call, so nothing is left to decide.
                     None => Next::Again(now),
                 }
+            }
+            Probed::Failed(hint) if self.queued => {
+                let wait = backoff::queued(&policy.queue, self.probes, hint.unwrap_or_default().max(PROBE_GAP), luck);
+                let helps = self.probes < policy.budget.attempts && hint.is_none_or(|hint| hint < policy.budget.time);
+                if helps { Next::Verify(now + wait) } else { Next::GiveUp }
             }
             Probed::Failed(hint) => {
                 let least = hint.unwrap_or_default().max(PROBE_GAP);
@@ -104,6 +120,13 @@ impl Call {
             let failed = finding.failed.filter(|_| !(finding.out_of_time && self.hurried)).map(|failed| failed || slow);
             scene.guards.lane(policy.lanes.breaker).breaker.record(pass, failed, &policy.breaker, now);
         }
+        let lane = scene.guards.lane(policy.lanes.breaker);
+        let healthy = finding.verdict == Verdict::Ok || (lane.healthy && finding.failed != Some(true));
+        lane.recoveries += u64::from(healthy && !lane.healthy);
+        lane.healthy = healthy;
+        if self.queued && finding.verdict.may_pass() {
+            self.spent = Some(Spent::after(self.spent, now));
+        }
         if let Some(hint) = finding.hint.filter(|_| finding.pause) {
             scene.guards.pause((scene.audience)(), now + hint.min(policy.retry.max_pause));
         }
@@ -115,24 +138,30 @@ impl Call {
     /// When to repeat a request that may safely be repeated, if that can help and every allowance permits it.
     fn repeat(&mut self, verdict: Verdict, least: Duration, scene: &mut Scene) -> Option<Moment> {
         let Scene { policy, now, luck, .. } = *scene;
-        let made = self.attempts - self.renewals;
         let unclassified = verdict == Verdict::Unclassified;
-        if !verdict.may_pass()
-            || made >= policy.retry.attempts
-            || (unclassified && self.unclassified >= policy.unclassified.retries)
-        {
+        if !verdict.may_pass() || (unclassified && self.unclassified >= policy.unclassified.retries) {
             return None;
         }
-        let at = now + backoff::wait(&policy.retry, made, least, self.deadline.since(now), luck)?;
-        // Sleeping only to be refused on waking would hold the caller for nothing.
-        let open_until = scene.guards.lane(policy.lanes.breaker).breaker.open_until();
-        let spent = self
-            .operation
-            .is_some_and(|operation| scene.guards.budgets.check(&operation, &policy.budget, now).is_err());
-        if at >= self.deadline || open_until.is_some_and(|until| at < until) || spent {
+        self.held.over_budget = self.spent.is_some_and(|spent| spent.is_used_up(&policy.budget, now))
+            || self.operation.is_some_and(|name| scene.guards.budgets.check(&name, &policy.budget, now).is_err());
+        if self.held.over_budget {
             return None;
         }
+        let at = if self.queued {
+            // The budget is a job's only bound: its time stands in for the deadline.
+            let (made, first) = self.spent.map_or((1, now), |spent| (spent.attempts, spent.first));
+            let ends = first + policy.budget.time;
+            self.held.over_budget = now + least >= ends;
+            (!self.held.over_budget).then(|| ends.min(now + backoff::queued(&policy.queue, made, least, luck)))?
+        } else {
+            let made = Some(self.attempts - self.renewals).filter(|made| *made < policy.retry.attempts)?;
+            let at = now + backoff::wait(&policy.retry, made, least, self.deadline.since(now), luck)?;
+            // Sleeping only to be refused on waking would hold the caller for nothing.
+            let open_until = scene.guards.lane(policy.lanes.breaker).breaker.open_until();
+            let fits = at < self.deadline && open_until.is_none_or(|until| at >= until);
+            (fits && scene.guards.take_retry(&policy.retry, now)).then_some(at)?
+        };
         self.unclassified += u32::from(unclassified);
-        scene.guards.take_retry(&policy.retry, now).then_some(at)
+        Some(at)
     }
 }

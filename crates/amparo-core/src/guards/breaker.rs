@@ -36,6 +36,7 @@ pub(crate) struct Breaker {
     trying: u32,
     period: u64,
     pub opens: u64,
+    pub closings: u64,
 }
 
 impl Breaker {
@@ -57,6 +58,12 @@ impl Breaker {
             Some(until) if policy.enabled && (now < until || self.trying >= policy.probes) => Err(until.max(now)),
             _ => Ok(()),
         }
+    }
+
+    /// How many attempts may pass now, or when the next one may.
+    pub fn turns(&self, policy: &policy::Breaker, now: Moment) -> Result<u32, Moment> {
+        let half_open = policy.enabled && self.open_until.is_some();
+        self.check(policy, now).map(|()| if half_open { policy.probes - self.trying } else { u32::MAX })
     }
 
     /// Call only after [`check`](Self::check), and give the pass back through [`record`](Self::record).
@@ -95,6 +102,7 @@ impl Breaker {
     }
 
     fn begin_period(&mut self, open_until: Option<Moment>) {
-        *self = Breaker { open_until, period: self.period + 1, opens: self.opens, ..Breaker::default() };
+        let closings = self.closings + u64::from(open_until.is_none());
+        *self = Breaker { open_until, period: self.period + 1, opens: self.opens, closings, ..Breaker::default() };
     }
 }

@@ -1,5 +1,7 @@
 //! One budget for each business operation.
 
+use serde::{Deserialize, Serialize};
+
 use super::recent::Recent;
 use crate::{Fingerprint, Moment, policy};
 
@@ -10,17 +12,28 @@ const KEEP: usize = 100_000;
 #[derive(Debug, Default)]
 pub(crate) struct Budgets(Recent<Spent, KEEP>);
 
-#[derive(Clone, Copy, Debug)]
-struct Spent {
-    attempts: u32,
-    first: Moment,
-    last: Moment,
+/// The failed attempts of one operation, and the times of the first and the last.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spent {
+    pub attempts: u32,
+    pub first: Moment,
+    pub last: Moment,
 }
 
 impl Spent {
+    /// `before`, with one more attempt that failed at `now`.
+    pub(crate) fn after(before: Option<Spent>, now: Moment) -> Spent {
+        let (attempts, first) = before.map_or((0, now), |spent| (spent.attempts, spent.first));
+        Spent { attempts: attempts.saturating_add(1), first, last: now }
+    }
+
+    pub(crate) fn is_used_up(&self, policy: &policy::Budget, now: Moment) -> bool {
+        self.attempts >= policy.attempts || now >= self.first + policy.time
+    }
+
     /// When the budget renews, if it is used up at `now`.
     fn renews(&self, policy: &policy::Budget, now: Moment) -> Option<Moment> {
-        (self.attempts >= policy.attempts || now >= self.first + policy.time).then(|| self.last + policy.renew_after)
+        self.is_used_up(policy, now).then(|| self.last + policy.renew_after)
     }
 }
 
@@ -33,7 +46,13 @@ impl Budgets {
     /// Counts an attempt that began at `began` and failed at `now`.
     pub fn charge(&mut self, operation: Fingerprint, policy: &policy::Budget, began: Moment, now: Moment) {
         let standing = self.0.get(&operation).filter(|spent| spent.renews(policy, began).is_none_or(|at| began < at));
-        let (attempts, first) = standing.map_or((0, now), |spent| (spent.attempts, spent.first));
-        self.0.insert(operation, Spent { attempts: attempts.saturating_add(1), first, last: now });
+        self.0.insert(operation, Spent::after(standing.copied(), now));
+    }
+
+    pub fn set(&mut self, operation: Fingerprint, spent: Option<Spent>) {
+        match spent {
+            Some(spent) => self.0.insert(operation, spent),
+            None => drop(self.0.remove(&operation)),
+        }
     }
 }

@@ -14,8 +14,10 @@ use std::time::Duration;
 
 pub use breaker::BreakerState;
 pub(crate) use breaker::Pass;
+pub use budgets::Spent;
 pub(crate) use bulkhead::Ticket;
-pub(crate) use writes::{Claim, Doubt, KeyUse, Parting};
+pub(crate) use writes::{Claim, KeyUse};
+pub use writes::{Doubt, Parting};
 
 use crate::{Fingerprint, Moment, policy};
 
@@ -23,7 +25,7 @@ const RATIO_WINDOW: Duration = Duration::from_secs(10);
 const KEEP_PAUSES: usize = 10_000;
 
 /// A breaker, a bulkhead and a rate limit. The default lane is the dependency's own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LaneId(usize);
 
 /// The lane from which a route takes each of its guards.
@@ -41,6 +43,26 @@ pub(crate) struct Lane {
     pub breaker: breaker::Breaker,
     pub bulkhead: bulkhead::Bulkhead,
     pub rate: rate::Rate,
+    /// The last attempt that said anything about the provider's health succeeded.
+    pub healthy: bool,
+    /// How often `healthy` has become true.
+    pub recoveries: u64,
+}
+
+/// What a route's guards would say to new jobs.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    /// How many attempts could start at once.
+    pub free: u32,
+    /// When that may change, if it is none for a reason that time ends.
+    pub again: Option<Moment>,
+    /// How many jobs may be in `bulkhead` together.
+    pub share: u32,
+    pub bulkhead: LaneId,
+    /// Grows when an attempt succeeds after one that failed.
+    pub recoveries: u64,
+    /// Grows when the breaker closes.
+    pub closings: u64,
 }
 
 /// A lane at one moment.
@@ -94,6 +116,28 @@ impl Guards {
             in_flight: bulkhead.in_flight(),
             waiting: bulkhead.waiting(),
         }
+    }
+
+    /// Takes nothing: each job still passes *admit*. It only spares a queue the claiming of jobs that cannot start.
+    pub fn room(&mut self, policy: &policy::Policy, now: Moment) -> Room {
+        let (lanes, concurrency) = (policy.lanes, policy.bulkhead.concurrency);
+        let slots = concurrency.saturating_sub(self.lane(lanes.bulkhead).bulkhead.in_flight());
+        let turns = policy.rate_limit.map_or(Ok(u32::MAX), |limit| self.lane(lanes.rate).rate.turns(&limit, now));
+        let Lane { breaker, recoveries, .. } = self.lane(lanes.breaker);
+        let free = breaker.turns(&policy.breaker, now).and_then(|passes| Ok(passes.min(turns?).min(slots)));
+        Room {
+            free: free.unwrap_or(0),
+            again: free.err().filter(|at| *at > now),
+            share: ((f64::from(concurrency) * policy.queue.share) as u32).max(1),
+            bulkhead: lanes.bulkhead,
+            recoveries: *recoveries,
+            closings: breaker.closings,
+        }
+    }
+
+    /// Replaces what this process knows of an operation's budget with what the store knows.
+    pub fn adopt_budget(&mut self, operation: Fingerprint, spent: Option<Spent>) {
+        self.budgets.set(operation, spent);
     }
 
     /// How many named writes are in doubt.

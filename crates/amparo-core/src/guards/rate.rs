@@ -21,6 +21,11 @@ impl Rate {
         }
     }
 
+    /// How many turns are free now, or when the next one is.
+    pub fn turns(&mut self, limit: &policy::RateLimit, now: Moment) -> Result<u32, Moment> {
+        self.check(limit, now).map(|()| limit.calls - self.sent.len() as u32)
+    }
+
     pub fn take(&mut self, now: Moment) {
         self.sent.push_back(now);
     }

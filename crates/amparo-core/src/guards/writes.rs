@@ -19,11 +19,11 @@ pub(crate) struct KeyUse {
 
 /// Why a write must not simply be sent again.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Doubt {
+pub struct Doubt {
     /// The end of the last attempt that may have applied it.
-    pub since: Moment,
+    pub(crate) since: Moment,
     /// The key that this attempt carried. No other key protects a repeat.
-    pub key: Option<KeyUse>,
+    pub(crate) key: Option<KeyUse>,
 }
 
 #[derive(Debug, Default)]
@@ -43,14 +43,15 @@ struct Entry {
 pub(crate) enum Claim {
     /// The call holds the write, and inherits this doubt.
     Held(Option<Doubt>),
-    /// Another call is sending it, and this one now counts as waiting.
-    Busy { same_key: bool },
+    /// Another call is sending it under this key, and this one now counts as waiting.
+    Busy { key: Option<Fingerprint> },
     /// There is no room to remember it.
     Full,
 }
 
 /// How a call left a write.
-pub(crate) enum Parting {
+#[derive(Clone, Copy, Debug)]
+pub enum Parting {
     /// It was not applied, or the caller was told that it was not.
     Unapplied,
     /// Applied; the doubt is what a later repeat inherits if someone may not have heard.
@@ -98,7 +99,7 @@ impl Writes {
         // One at a time, even under one key: a call that is refused while another succeeds would report `failed`.
         if entry.holders > 0 && !harmless {
             entry.waiters += u32::from(!waiting);
-            return Claim::Busy { same_key: key.is_some() && key == entry.key };
+            return Claim::Busy { key: entry.key };
         }
         entry.waiters -= u32::from(waiting);
         entry.holders += 1;

@@ -19,6 +19,8 @@ pub struct Merged<'t> {
     pub pending: Option<(&'t Row, HeaderValue)>,
     /// Some part may have been applied with nobody knowing.
     pub doubtful: bool,
+    /// The row of each part that is not ok.
+    pub rows: Vec<&'t Row>,
     pub any_ok: bool,
 }
 
@@ -53,6 +55,7 @@ impl<'t> Gathering<'t> {
             status,
             pending: pending.first().map(|(_, row)| (*row, self.list(&pending))),
             doubtful,
+            rows: pending.iter().map(|(_, row)| *row).collect(),
             any_ok: pending.len() < self.parts.len(),
         })
     }

@@ -1,5 +1,6 @@
 //! Answers that hold several sources or items: judge each, ask again only for those that may be repeated.
 
+mod kept;
 mod merge;
 mod split;
 
@@ -8,6 +9,7 @@ use std::ops::Range;
 
 use http::StatusCode;
 
+pub use kept::Kept;
 pub use merge::Merged;
 pub use split::List;
 use split::Split;
@@ -83,6 +85,7 @@ pub struct Gathering<'t> {
     asked: Vec<usize>,
     /// The first answer that had results, and where they stand in it.
     envelope: Option<(String, Range<usize>)>,
+    status: u16,
     /// A part that may have been applied can be asked for again. A key is no help here: it
     /// protects one request, and a request for fewer parts is another.
     harmless: bool,
@@ -113,6 +116,7 @@ impl<'t> Gathering<'t> {
             parts: ids.into_iter().map(part).collect(),
             split,
             envelope: None,
+            status: 0,
             round: 0,
             harmless: policy.is_repeatable(&request.method),
             read: policy.is_read(&request.method),
@@ -148,7 +152,10 @@ impl<'t> Gathering<'t> {
         let document = facts.body?;
         let array = self.policy.results.raw(document)?;
         let mut results = self.pair(json::items(array)?);
-        self.envelope.get_or_insert_with(|| (document.text().into(), json::span(document.text(), array)));
+        if self.envelope.is_none() {
+            self.envelope = Some((document.text().into(), json::span(document.text(), array)));
+            self.status = facts.status.unwrap_or_default().as_u16();
+        }
         self.round += 1;
         let (mut again, mut lasting) = (Vec::new(), None);
         for index in std::mem::take(&mut self.asked) {

@@ -34,7 +34,7 @@ pub(super) fn rows() -> Vec<Row> {
     let client_refused = vec![Condition::ForToken, Condition::Json(error, Test::AnyOf(codes.map(String::from).into()))];
     vec![
         // First, so that a clean call tests one row; no other built-in row matches a 2xx or a 3xx.
-        row("ok", Ok, [vec![class(2), Condition::Expected], vec![class(3)]]),
+        row("ok", Ok, [vec![class(2), Condition::Expected], vec![class(3), Condition::Awaited]]),
         transport(Transport::DnsFailure, Retry),
         transport(Transport::ConnectFailure, Retry),
         transport(Transport::ConnectTimeout, Retry),

@@ -68,6 +68,8 @@ pub struct Facts<'a, 'text> {
     pub keyed: bool,
     /// The request went to the token server.
     pub for_token: bool,
+    /// The request is a job's.
+    pub queued: bool,
     /// What a relative problem type resolves against: the dependency's URL, then the request's target.
     pub url: Option<(&'a Url, &'a str)>,
     /// What a 2xx must show to be `ok`.

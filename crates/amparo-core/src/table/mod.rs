@@ -171,6 +171,15 @@ impl Table {
         self.rows.iter().chain([&self.unclassified])
     }
 
+    pub fn row(&self, cause: &str) -> Option<&Row> {
+        self.rows().find(|row| row.name == cause)
+    }
+
+    /// The row of a cause that was stored. One that has left the table since is `unclassified` now.
+    pub fn row_or_unclassified(&self, cause: &str) -> &Row {
+        self.row(cause).unwrap_or(&self.unclassified)
+    }
+
     /// Judges an attempt, or one part of its answer.
     pub fn judge(&self, facts: &Facts, now: Moment) -> Judgement<'_> {
         let found = self.rows.iter().find(|row| row.alternatives(facts).any(|when| when.matches(facts)));

@@ -36,6 +36,8 @@ pub enum Condition {
     Keyed,
     /// The answer is the token server's.
     ForToken,
+    /// A caller waits for the answer, and so can follow a redirect.
+    Awaited,
     /// The answer meets the route's `expect`.
     Expected,
 }
@@ -114,7 +116,7 @@ impl Condition {
         match self {
             Header(_, test) | Query(_, test) | Json(_, test) | Xml(_, test) | Part(_, test) => Some(test),
             Route(test) | Type(test) | Text(test) => Some(test),
-            Status(_) | Method(_) | Transport(_) | Keyed | ForToken | Expected => None,
+            Status(_) | Method(_) | Transport(_) | Keyed | ForToken | Awaited | Expected => None,
         }
     }
 
@@ -153,6 +155,7 @@ impl Condition {
                 .is_some_and(|body| test.passes(Some(body.text().trim()).filter(|t| !t.is_empty()).map(Found::text))),
             Condition::Keyed => facts.keyed,
             Condition::ForToken => facts.for_token,
+            Condition::Awaited => !facts.queued,
             Condition::Expected => facts.expect.is_none_or(|expect| expect.matches(facts)),
         }
     }
@@ -227,6 +230,7 @@ impl fmt::Display for Condition {
             Condition::Text(test) => write!(f, "text {test}"),
             Condition::Keyed => f.write_str("a key protects the request"),
             Condition::ForToken => f.write_str("from the token server"),
+            Condition::Awaited => f.write_str("a caller waits"),
             Condition::Expected => f.write_str("meets `expect`"),
         }
     }

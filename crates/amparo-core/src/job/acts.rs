@@ -1,0 +1,177 @@
+//! What a person can do to a job, and when not.
+
+use std::fmt;
+
+use http::HeaderValue;
+use serde::{Deserialize, Serialize};
+
+use super::{Job, Origin, State, causes, name_in};
+use crate::policy::Policy;
+use crate::{Moment, Request};
+
+/// How many acts a job remembers.
+const KEEP_ACTS: usize = 100;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Act {
+    pub act: String,
+    pub by: String,
+    pub at: Moment,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+/// Who acts, and what they have to say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hand {
+    pub by: String,
+    pub note: Option<String>,
+}
+
+/// Why an act is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objection {
+    Sending,
+    InDoubt,
+    NotInDoubt,
+    Done,
+    /// It is only the record of a waiting caller's write.
+    CallersOwn,
+    NeedsEdit,
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Objection::Sending => "it is being sent; try again when that has ended",
+            Objection::InDoubt => "it may have been applied; resolve it as applied or absent first",
+            Objection::NotInDoubt => "it is not in doubt",
+            Objection::Done => "it is done",
+            Objection::CallersOwn => {
+                "it records a write whose caller waited for it, so only that caller can send it again"
+            }
+            Objection::NeedsEdit => "it cannot be sent as it is; edit it first",
+        })
+    }
+}
+
+fn refuse(when: bool, objection: Objection) -> Result<(), Objection> {
+    if when { Err(objection) } else { Ok(()) }
+}
+
+impl Job {
+    fn note(&mut self, act: &str, hand: &Hand, now: Moment) {
+        self.acts.drain(..self.acts.len().saturating_sub(KEEP_ACTS - 1));
+        self.acts.push(Act { act: act.into(), by: hand.by.clone(), at: now, note: hand.note.clone() });
+        self.standing.updated = now;
+    }
+
+    fn check_at_rest(&self) -> Result<(), Objection> {
+        refuse(self.state() == State::Sending, Objection::Sending)?;
+        refuse(self.state() == State::Done, Objection::Done)
+    }
+
+    fn rekey(&mut self, key: HeaderValue, edited: bool, now: Moment) {
+        // A provider may honour the caller's header though the configuration does not say so.
+        for value in self.request.headers.values_mut().filter(|value| **value == self.key) {
+            *value = key.clone();
+        }
+        self.call.replace_key(name_in(&self.dependency, "key", key.as_bytes()), edited, now);
+        self.key = key;
+    }
+
+    fn send_again(&mut self, now: Moment) {
+        self.call.renew();
+        // Doubt covers the request for these very parts, so that is the one to repeat.
+        if let Some(parts) = self.parts.as_mut().filter(|_| !self.call.in_doubt() || self.call.is_harmless()) {
+            parts.reopen();
+        }
+        self.expires = self.expires.filter(|at| *at > now);
+        (self.last, self.detail, self.soonest) = (None, None, now);
+        self.enter(State::Waiting, None, now);
+    }
+
+    /// Makes it due now, with a fresh budget. `policy` is `None` if its dependency is not configured.
+    pub fn release(
+        &mut self,
+        policy: Option<&Policy>,
+        new_key: Option<HeaderValue>,
+        hand: &Hand,
+        now: Moment,
+    ) -> Result<(), Objection> {
+        self.check_at_rest()?;
+        refuse(self.origin == Origin::Call, if self.in_doubt() { Objection::InDoubt } else { Objection::CallersOwn })?;
+        let can_clear = new_key.is_none() && policy.is_some_and(|policy| self.call.can_clear_doubt(policy, now));
+        refuse(self.in_doubt() && !can_clear, Objection::InDoubt)?;
+        let unedited_row = self.cause.as_deref() == Some(causes::INVALID_ROW) && self.detail.is_some();
+        refuse(unedited_row || (self.call.is_applied_in_part() && self.parts.is_none()), Objection::NeedsEdit)?;
+        self.note(if new_key.is_some() { "release-with-new-key" } else { "release" }, hand, now);
+        new_key.into_iter().for_each(|key| self.rekey(key, false, now));
+        self.send_again(now);
+        Ok(())
+    }
+
+    /// Replaces the request. It stays in its state until it is released.
+    pub fn edit(&mut self, request: Request, key: HeaderValue, hand: &Hand, now: Moment) -> Result<(), Objection> {
+        self.check_at_rest()?;
+        refuse(self.in_doubt(), Objection::InDoubt)?;
+        refuse(self.origin == Origin::Call, Objection::CallersOwn)?;
+        self.request = request;
+        self.rekey(key, true, now);
+        // Parts that were applied must not be sent again. Others answered another question.
+        self.parts = self.parts.take().filter(|_| !self.call.is_harmless() && !self.call.is_read());
+        self.detail = None;
+        self.note("edit", hand, now);
+        Ok(())
+    }
+
+    /// Ends its doubt. `applied` ends the job; otherwise it goes out again, unless that is for its caller to do.
+    pub fn resolve(&mut self, applied: bool, hand: &Hand, now: Moment) -> Result<(), Objection> {
+        refuse(self.state() == State::Sending, Objection::Sending)?;
+        refuse(!self.in_doubt(), Objection::NotInDoubt)?;
+        self.call.lift_doubt();
+        self.detail = None;
+        match (applied, self.origin) {
+            (true, _) => self.enter(State::Done, None, now),
+            (false, Origin::Call) => self.enter(State::Closed, Some(causes::ABSENT), now),
+            (false, _) => self.send_again(now),
+        }
+        self.note(if applied { "resolve-applied" } else { "resolve-absent" }, hand, now);
+        Ok(())
+    }
+
+    /// Ends it unsent, or takes a job that the provider closed out of the inbox.
+    pub fn close(&mut self, hand: &Hand, now: Moment) -> Result<(), Objection> {
+        let cause = self.cause.clone().filter(|_| self.state() != State::Waiting);
+        self.end_unsent("close", cause.as_deref().unwrap_or(causes::CANCELLED), hand, now)
+    }
+
+    /// Its caller no longer wants it.
+    pub fn cancel(&mut self, now: Moment) -> Result<(), Objection> {
+        let cause = self.cause.clone().filter(|_| self.state() == State::Closed);
+        let caller = Hand { by: "caller".into(), note: None };
+        self.end_unsent("cancel", cause.as_deref().unwrap_or(causes::CANCELLED), &caller, now)
+    }
+
+    fn end_unsent(&mut self, act: &str, cause: &str, hand: &Hand, now: Moment) -> Result<(), Objection> {
+        self.check_at_rest()?;
+        refuse(self.in_doubt(), Objection::InDoubt)?;
+        if self.state() != State::Closed || self.in_inbox {
+            self.enter(State::Closed, Some(cause), now);
+            self.note(act, hand, now);
+        }
+        Ok(())
+    }
+
+    /// For the first job of a release by `cause`: whether the others should follow. `None` while it cannot tell yet.
+    pub fn got_past(&self, cause: &str) -> Option<bool> {
+        match self.state() {
+            State::Waiting | State::Sending => None,
+            State::Done => Some(true),
+            // Only an answer that a row has named shows what the provider now does.
+            State::Parked | State::Closed => Some(self.last.as_ref().is_some_and(|(last, verdict)| {
+                last != cause && self.cause.as_ref() == Some(last) && !verdict.may_pass() && !self.in_doubt()
+            })),
+        }
+    }
+}

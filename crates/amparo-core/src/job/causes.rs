@@ -1,0 +1,25 @@
+//! The causes that Amparo itself gives a job, and what a person should do about each.
+
+pub const UNKNOWN_DEPENDENCY: &str = "unknown-dependency";
+pub const INVALID_ROW: &str = "invalid-outbox-row";
+pub(super) const EXPIRED: &str = "expired";
+pub(super) const CANCELLED: &str = "cancelled";
+pub(super) const INTERRUPTED: &str = "interrupted";
+/// A waiting caller's write that turned out not to have been applied.
+pub(super) const ABSENT: &str = "absent";
+
+/// The action for a cause that no row gives one for.
+pub fn own_action(cause: &str, closed: bool) -> &'static str {
+    match cause {
+        "outcome-unknown" => "Ask the provider whether each was applied, then resolve it as applied or absent.",
+        "budget-spent" => "They failed as often or as long as `budget` allows. Release them once the provider is well.",
+        "unclassified" => "Read the provider's answer and add a row for it to the table. Then release or close them.",
+        "bad-request" => "The request does not fit its route. Edit it or mend the route, then release it.",
+        UNKNOWN_DEPENDENCY => "Add the dependency to the configuration and release them, or edit or close them.",
+        INVALID_ROW => {
+            "Read each job's detail, and mend the code that wrote the row. Edit and release it, or close it."
+        }
+        _ if closed => "The provider refused them for good. Edit and release them, or close them to dismiss them.",
+        _ => "Remove the cause, then release them.",
+    }
+}
