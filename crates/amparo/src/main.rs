@@ -25,9 +25,12 @@ fn main() -> ExitCode {
         Command::Table(args) => commands::table::run(config.path(), args),
         Command::Classify(args) => commands::classify::run(config.path(), args),
         Command::Status(args) => commands::status::run(config, args),
+        Command::Inbox(args) => commands::inbox::run(config, args),
+        Command::Jobs(args) => commands::jobs::run(config, *args),
+        Command::Outbox(args) => commands::outbox::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");
-        ExitCode::from(2)
+        ExitCode::from(if error.is::<commands::api::NotDone>() { 1 } else { 2 })
     })
 }

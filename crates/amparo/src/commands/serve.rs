@@ -30,13 +30,16 @@ struct Source {
 impl Source {
     fn new(file: ConfigFile, args: &Serve) -> Result<Source, &'static str> {
         let file = Some(file).filter(|file| args.dependencies.is_empty() || file.is_named());
-        let addresses = [("listen", args.listen), ("admin_listen", args.admin_listen)];
-        let mut extra: String = addresses
+        let [listen, admin] =
+            [args.listen, args.admin_listen].map(|address| address.map(|address| address.to_string()));
+        let mut extra: String = [("listen", &listen), ("admin_listen", &admin), ("store", &args.store)]
             .iter()
-            .filter_map(|(key, address)| Some(format!("server.{key} = \"{}\"\n", (*address)?)))
+            .filter_map(|(key, value)| Some(format!("server.{key} = {}\n", quote(value.as_ref()?))))
             .collect();
         if file.is_some() && !extra.is_empty() {
-            return Err("--listen and --admin-listen go with NAME=URL and no -c; with a file, set them under [server]");
+            return Err(
+                "--listen, --admin-listen and --store go with NAME=URL and no -c; with a file, set them under [server]",
+            );
         }
         for (name, url) in &args.dependencies {
             extra += &format!("\n[dependencies.{}]\nurl = {}\n", quote(name), quote(url));
@@ -81,7 +84,7 @@ async fn serve(source: Source, mut loaded: Files, config: Config) -> Result<(), 
     let (mut hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let dependencies = config.dependencies.len();
-    let mut server = Server::start(config)?;
+    let mut server = Server::start(config).await?;
     tracing::info!(dependencies, "ready");
     let mut seen = loaded.clone();
     loop {

@@ -1,5 +1,6 @@
 //! `amparo demo`: one shop run twice, straight to its providers and through the real gateway.
 
+mod erp;
 mod providers;
 mod script;
 mod shop;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use amparo_client::Config;
 use amparo_client::config::Files;
+use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{interval, sleep};
 use tokio_util::task::TaskTracker;
@@ -29,8 +31,8 @@ use view::View;
 /// One visitor arrives this often, for the pages of `TRAFFIC` in turn.
 const ARRIVAL: Duration = Duration::from_millis(10);
 const TRAFFIC: [Page; 10] = {
-    use Page::{Catalogue, Payment, Rates, Shipping};
-    [Catalogue, Shipping, Catalogue, Rates, Catalogue, Shipping, Catalogue, Payment, Catalogue, Shipping]
+    use Page::{Catalogue, Payment, Rates, Sale, Shipping};
+    [Catalogue, Shipping, Catalogue, Rates, Catalogue, Shipping, Catalogue, Payment, Sale, Shipping]
 };
 
 struct Side {
@@ -43,20 +45,28 @@ struct Stage {
     server: Server,
     without: Side,
     with: Side,
+    /// It holds the store.
+    folder: TempDir,
+}
+
+fn configure(providers: &Providers, folder: &Path, key: u32) -> Result<Config, Box<dyn Error>> {
+    let text = include_str!("amparo.toml").replace("PROVIDERS", &providers.address.to_string());
+    Ok(Config::parse(&text.replace("ERP_KEY", &script::key(key)), &folder.join("demo"), &Files::default())?)
 }
 
 impl Stage {
-    fn set(length: Option<Duration>) -> Result<Stage, Box<dyn Error>> {
+    async fn set(length: Option<Duration>) -> Result<Stage, Box<dyn Error>> {
         let script = Script::starting_now(length);
         let (direct, behind) = (Providers::start(script)?, Providers::start(script)?);
-        let text = include_str!("amparo.toml").replace("PROVIDERS", &behind.address.to_string());
-        let server = Server::start(Config::parse(&text, Path::new("demo"), &Files::default())?)?;
+        let folder = TempDir::new()?;
+        let server = Server::start(configure(&behind, folder.path(), 0)?).await?;
         let gateway = server.address(&Role::Gateway).ok_or("the gateway is not listening")?;
         Ok(Stage {
             script,
             server,
-            without: Side { shop: Shop::open(format!("http://{}", direct.address)), providers: direct },
-            with: Side { shop: Shop::open(format!("http://{gateway}")), providers: behind },
+            without: Side { shop: Shop::open(format!("http://{}", direct.address), script), providers: direct },
+            with: Side { shop: Shop::open(format!("http://{gateway}"), script), providers: behind },
+            folder,
         })
     }
 
@@ -83,7 +93,7 @@ fn show(text: &str) {
 async fn play(args: Demo) -> Exit {
     let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stage = Stage::set(length)?;
+    let stage = Stage::set(length).await?;
     let terminal = std::io::stdout().is_terminal();
     let view = View { stage: &stage, colour: terminal && std::env::var_os("NO_COLOR").is_none() };
     let (gateway, admin) =
@@ -96,14 +106,16 @@ async fn play(args: Demo) -> Exit {
         loop {
             frames.tick().await;
             // Home, then each line over the old one: clearing the screen would flicker and drop a selection.
+            let inbox = stage.server.gateway.store.inbox().await.unwrap_or_default();
             let screen =
-                || format!("\x1b[H{}\n\n{curl}\n\nCtrl-C ends it.\x1b[J", view.live()).replace('\n', "\x1b[K\n");
+                || format!("\x1b[H{}\n\n{curl}\n\nCtrl-C ends it.\x1b[J", view.live(&inbox)).replace('\n', "\x1b[K\n");
             show(&if terminal { screen() } else { view.line() });
         }
     };
     let visits = TaskTracker::new();
     tokio::select! {
         () = stage.send_visitors(&visits) => {}
+        failed = stage.keep_key_fresh() => failed?,
         () = draw, if !args.json => {}
         () = sleep(length.unwrap_or_default()), if length.is_some() => {}
         _ = interrupt.recv() => {}
@@ -111,6 +123,7 @@ async fn play(args: Demo) -> Exit {
     }
     visits.close();
     visits.wait().await;
+    stage.catch_up().await?;
     if args.json {
         return print_json(&view.summary_json());
     }

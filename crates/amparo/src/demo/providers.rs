@@ -1,8 +1,10 @@
-//! The simulated providers: catalogue, shipping, rates, and a bank that loses answers.
+//! The simulated providers: catalogue, shipping, rates, a bank that loses answers, and an ERP.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -16,7 +18,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::script::{Phase, Script};
+use super::script::{Phase, Script, key};
 
 /// The bank charges, and then the answer to one in this many is lost.
 pub const LOSES_ONE_IN: u32 = 5;
@@ -27,12 +29,20 @@ pub struct Providers {
     script: Script,
     /// How often each order was charged.
     ledger: Mutex<HashMap<String, u32>>,
+    sales: Mutex<HashSet<Bytes>>,
+    mended: AtomicBool,
 }
 
 impl Providers {
     pub fn start(script: Script) -> io::Result<Arc<Providers>> {
         let listener = crate::server::bind(([127, 0, 0, 1], 0).into())?;
-        let providers = Arc::new(Providers { address: listener.local_addr()?, script, ledger: Mutex::default() });
+        let providers = Arc::new(Providers {
+            address: listener.local_addr()?,
+            script,
+            ledger: Mutex::default(),
+            sales: Mutex::default(),
+            mended: false.into(),
+        });
         let serving = providers.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -54,6 +64,15 @@ impl Providers {
         (ledger.len(), ledger.values().filter(|times| **times > 1).count())
     }
 
+    /// How many sales the ERP has.
+    pub fn sales(&self) -> usize {
+        self.sales.lock().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
+    pub fn end_faults(&self) {
+        self.mended.store(true, Relaxed);
+    }
+
     /// An error makes hyper close the connection without an answer.
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
@@ -72,6 +91,16 @@ impl Providers {
             ["payments", "charges"] if head.method == Method::POST => self.charge(&body)?,
             ["payments", "charges", order] if self.ledger().contains_key(order) => {
                 (200, json!({ "order": order, "charged": true }))
+            }
+            ["erp", ..] if self.script.erp_is_down() && !self.mended.load(Relaxed) => {
+                (503, json!({ "error": "maintenance" }))
+            }
+            ["erp", ..] if head.headers.get("x-api-key").is_none_or(|given| *given != key(self.script.valid_key())) => {
+                (401, json!({ "error": "key_expired" }))
+            }
+            ["erp", "sales"] => {
+                self.sales.lock().unwrap_or_else(PoisonError::into_inner).insert(body);
+                (201, json!({ "recorded": true }))
             }
             _ => (404, json!({ "error": "not_found" })),
         };

@@ -13,14 +13,8 @@ pub enum Phase {
     RatesDown,
 }
 
-impl Phase {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Phase::Healthy => "every provider is up",
-            Phase::ShippingHangs => "shipping hangs",
-            Phase::RatesDown => "rates answers 503",
-        }
-    }
+pub fn key(number: u32) -> String {
+    format!("erp-key-{number:04}")
 }
 
 #[derive(Clone, Copy)]
@@ -35,8 +29,37 @@ impl Script {
         Script { began: Instant::now(), cycle: length.map_or(FULL_CYCLE, |length| length.min(FULL_CYCLE)) }
     }
 
+    fn cycles(&self) -> f64 {
+        self.began.elapsed().as_secs_f64() / self.cycle.as_secs_f64()
+    }
+
+    pub fn erp_is_down(&self) -> bool {
+        (0.3..0.55).contains(&self.cycles().fract())
+    }
+
+    /// The number of the key that the ERP accepts. It changes once in each cycle.
+    pub fn valid_key(&self) -> u32 {
+        (self.cycles() + 0.33) as u32
+    }
+
+    /// The number of the key that the shop's people have put in place, which lags behind.
+    pub fn known_key(&self) -> u32 {
+        (self.cycles() + 0.08) as u32
+    }
+
+    /// All that is wrong now. Empty if nothing is.
+    pub fn faults(&self) -> String {
+        let faults = [
+            (self.phase() == Phase::ShippingHangs, "shipping hangs"),
+            (self.phase() == Phase::RatesDown, "rates answers 503"),
+            (self.erp_is_down(), "the ERP is down"),
+            (self.valid_key() != self.known_key(), "the ERP's key has expired"),
+        ];
+        faults.iter().filter(|(holds, _)| *holds).map(|(_, fault)| *fault).collect::<Vec<_>>().join(", ")
+    }
+
     pub fn phase(&self) -> Phase {
-        match (self.began.elapsed().as_secs_f64() / self.cycle.as_secs_f64()).fract() {
+        match self.cycles().fract() {
             0.125..0.625 => Phase::ShippingHangs,
             0.79..0.92 => Phase::RatesDown,
             _ => Phase::Healthy,

@@ -14,6 +14,8 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::script::{Script, key};
+
 pub const WORKERS: usize = 16;
 /// A visitor leaves after this long.
 pub const PATIENCE: Duration = Duration::from_millis(1500);
@@ -26,13 +28,14 @@ pub enum Page {
     Shipping,
     Rates,
     Payment,
+    Sale,
 }
 
 impl Page {
-    pub const ALL: [Page; 4] = [Page::Catalogue, Page::Shipping, Page::Rates, Page::Payment];
+    pub const ALL: [Page; 5] = [Page::Catalogue, Page::Shipping, Page::Rates, Page::Payment, Page::Sale];
 
     pub fn name(self) -> &'static str {
-        ["catalogue", "shipping", "rates", "payment"][self as usize]
+        ["catalogue", "shipping", "rates", "payment", "sale"][self as usize]
     }
 }
 
@@ -63,21 +66,22 @@ impl Tally {
 
 #[derive(Default)]
 struct Books {
-    totals: [Tally; 4],
+    totals: [Tally; 5],
     recent: VecDeque<(Instant, Page, Visit, Duration)>,
 }
 
 pub struct Shop {
     base_url: String,
+    script: Script,
     http: Client<HttpConnector, Full<Bytes>>,
     workers: Arc<Semaphore>,
     books: Mutex<Books>,
 }
 
 impl Shop {
-    pub fn open(base_url: String) -> Arc<Shop> {
+    pub fn open(base_url: String, script: Script) -> Arc<Shop> {
         let http = Client::builder(TokioExecutor::new()).build_http();
-        Arc::new(Shop { base_url, http, workers: Arc::new(Semaphore::new(WORKERS)), books: Mutex::default() })
+        Arc::new(Shop { base_url, script, http, workers: Arc::new(Semaphore::new(WORKERS)), books: Mutex::default() })
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
@@ -136,12 +140,15 @@ impl Shop {
             Page::Payment => {
                 Request::post(url("/payments/charges")).body(format!(r#"{{"order": "order-{number}"}}"#).into())
             }
+            Page::Sale => Request::post(url("/erp/sales"))
+                .header("x-api-key", key(self.script.known_key()))
+                .body(format!(r#"{{"sale": {number}}}"#).into()),
         };
         let (head, body) = self.http.request(request?).await?.into_parts();
         body.collect().await?;
         Ok(match head.headers.get("amparo-outcome") {
             _ if !head.status.is_success() => Visit::Lost,
-            Some(outcome) if outcome != "ok" => Visit::ServedByFallback,
+            Some(outcome) if outcome != "ok" && outcome != "deferred" => Visit::ServedByFallback,
             _ => Visit::Served,
         })
     }

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use serde_json::{Value, json};
 
 use super::providers::LOSES_ONE_IN;
-use super::script::Phase;
 use super::shop::{PATIENCE, Page, RECENT, Tally, WORKERS};
 use super::{Side, Stage};
+use crate::commands::{each, text};
 
 const RED: u8 = 31;
 const GREEN: u8 = 32;
@@ -34,7 +34,7 @@ fn percent(tally: Tally) -> String {
 pub fn curl_lines(gateway: SocketAddr, admin: SocketAddr) -> String {
     format!(
         "Try it while it runs:\n  curl -i http://{gateway}/shipping/price\n  curl -i http://{gateway}/rates/usd\n  \
-         curl -i http://{gateway}/payments/charges -d '{{\"order\": \"mine\"}}'\n  curl http://{admin}/metrics"
+         curl -i http://{gateway}/payments/charges -d '{{\"order\": \"mine\"}}'\n  amparo inbox --admin {admin}"
     )
 }
 
@@ -65,10 +65,24 @@ impl View<'_> {
         })
     }
 
+    fn sales(&self) -> String {
+        self.row("sales in ERP", |side| {
+            let (tally, recorded) = (side.shop.total(Page::Sale), side.providers.sales() as u64);
+            let queued = tally.served.saturating_sub(recorded);
+            let note = if queued > 0 { format!(", {queued} queued") } else { String::new() };
+            (if tally.lost > 0 { RED } else { GREEN }, format!("{recorded} of {}{note}", tally.served + tally.lost))
+        })
+    }
+
+    fn state(&self) -> (u8, String) {
+        let faults = self.stage.script.faults();
+        if faults.is_empty() { (GREEN, "every provider is up".into()) } else { (RED, faults) }
+    }
+
     /// The whole screen.
-    pub fn live(&self) -> String {
-        let (phase, seconds) = (self.stage.script.phase(), self.stage.script.began.elapsed().as_secs());
-        let state = self.paint(if phase == Phase::Healthy { GREEN } else { RED }, phase.describe());
+    pub fn live(&self, inbox: &Value) -> String {
+        let ((style, state), seconds) = (self.state(), self.stage.script.began.elapsed().as_secs());
+        let state = self.paint(style, &state);
         let about = format!(
             "One shop, run twice: {WORKERS} workers, and visitors who leave after {}s.\nIts bank loses one answer in {LOSES_ONE_IN}. Bars: pages served in the last {}s.",
             PATIENCE.as_secs_f64(),
@@ -110,7 +124,10 @@ impl View<'_> {
             let lost: u64 = Page::ALL.iter().map(|page| side.shop.total(*page).lost).sum();
             (if lost == 0 { GREEN } else { RED }, lost.to_string())
         }));
-        lines.extend([self.double_charges(), String::new(), format!("Breakers: {}", self.breakers())]);
+        lines.extend([self.double_charges(), self.sales(), String::new(), format!("Breakers: {}", self.breakers())]);
+        let groups: Vec<_> =
+            each(&inbox["causes"]).map(|group| format!("{} {}", group["count"], text(&group["cause"]))).collect();
+        lines.push(format!("Inbox: {}", if groups.is_empty() { "empty".into() } else { groups.join(", ") }));
         lines.join("\n")
     }
 
@@ -125,11 +142,11 @@ impl View<'_> {
             )
         };
         format!(
-            "{:>3}s  {:22}without: {}   with: {}",
+            "{:>3}s  without: {}   with: {}   {}",
             script.began.elapsed().as_secs(),
-            script.phase().describe(),
             side(without),
-            side(with)
+            side(with),
+            self.state().1
         )
     }
 
@@ -146,7 +163,7 @@ impl View<'_> {
                 )
             })
         }));
-        lines.push(self.double_charges());
+        lines.extend([self.double_charges(), self.sales()]);
         lines.join("\n")
     }
 
@@ -155,7 +172,7 @@ impl View<'_> {
             let (orders, twice) = side.providers.charges();
             let pages: serde_json::Map<_, _> =
                 Page::ALL.iter().map(|page| (page.name().into(), json!(side.shop.total(*page)))).collect();
-            json!({ "pages": pages, "orders_charged": orders, "charged_twice": twice })
+            json!({ "pages": pages, "orders_charged": orders, "charged_twice": twice, "sales_in_erp": side.providers.sales() })
         };
         json!({ "without": side(&self.stage.without), "with": side(&self.stage.with) })
     }

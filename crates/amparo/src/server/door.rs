@@ -16,7 +16,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Gateway, access, admin, connection};
+use super::{Gateway, access, admin, connection, own};
 
 /// Room for a burst of callers; the system may allow less.
 const BACKLOG: u32 = 4096;
@@ -106,6 +106,9 @@ impl Door {
             return problem.refuse().map(Either::Left);
         }
         let uri = request.uri().clone();
+        if let Some(path) = uri.path().strip_prefix(own::PREFIX).filter(|_| *role != Role::Admin) {
+            return Box::pin(own::answer(&self.gateway.store, &request.method().clone(), path)).await.map(Either::Left);
+        }
         let target = uri.path_and_query().map_or("", |target| target.as_str());
         let (dependency, target) = match &*role {
             Role::Dependency(name) => (name.as_str(), target),

@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod connection;
 mod door;
+mod own;
 mod watch;
 
 use std::net::SocketAddr;
@@ -13,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use amparo_client::config::ServerConfig;
 use amparo_client::{Client, Config};
+use amparo_store::Store;
 use arc_swap::ArcSwap;
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
@@ -23,6 +25,7 @@ pub use door::{Role, bind};
 /// What every listener shares.
 pub struct Gateway {
     pub client: Client,
+    pub store: Store,
     settings: ArcSwap<ServerConfig>,
     draining: AtomicBool,
 }
@@ -39,10 +42,12 @@ enum Plan {
 }
 
 impl Server {
-    pub fn start(config: Config) -> Result<Server, String> {
+    pub async fn start(config: Config) -> Result<Server, String> {
         let plans = plan(&config, &[])?;
         let settings = ArcSwap::from_pointee(config.server.clone());
-        let gateway = Arc::new(Gateway { client: Client::new(config), settings, draining: AtomicBool::new(false) });
+        let client = Client::new(config.clone());
+        let store = Store::open(&config, &client).await.map_err(|error| error.to_string())?;
+        let gateway = Arc::new(Gateway { client, store, settings, draining: AtomicBool::new(false) });
         let mut server = Server { gateway, doors: Vec::new(), callers: TaskTracker::new() };
         server.arrange(plans);
         Ok(server)
@@ -55,7 +60,9 @@ impl Server {
         if old.threads != config.server.threads {
             tracing::warn!("server.threads takes effect at the next start");
         }
-        self.gateway.client.reload(config);
+        // The dependencies first, or a new outbox could find its own unknown.
+        self.gateway.client.reload(config.clone());
+        self.gateway.store.reload(&config);
         self.arrange(plans);
         Ok(())
     }
@@ -90,14 +97,16 @@ impl Server {
         self.doors.iter().find(|door| **door.role.load() == *role).map(|door| door.address)
     }
 
-    /// Takes no more calls, and waits for those in flight for at most `server.drain`. The admin listener stays.
+    /// Takes no more calls, and waits for the calls and deliveries in flight for at most `server.drain`. The admin listener stays.
     pub async fn drain(&self) {
         self.gateway.draining.store(true, Relaxed);
         self.doors.iter().filter(|door| **door.role.load() != Role::Admin).for_each(|door| door.closed.cancel());
         self.callers.close();
+        self.gateway.store.stop_work();
         let finished = async {
             self.callers.wait().await;
             self.gateway.client.finish_writes().await;
+            self.gateway.store.close().await;
         };
         if tokio::time::timeout(self.gateway.settings.load().drain, finished).await.is_err() {
             tracing::warn!(connections = self.callers.len(), "server.drain has passed; the calls that remain are cut");

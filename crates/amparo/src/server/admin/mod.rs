@@ -1,10 +1,12 @@
 //! The admin listener's routes.
 
+mod input;
+mod jobs;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use amparo_client::Problem;
-use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -12,8 +14,10 @@ use axum::routing::get;
 use axum::{Json, Router};
 use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
+use serde_json::json;
 
 use super::{Gateway, access};
+use input::Refusal;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -21,7 +25,10 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .route("/metrics", get(metrics))
         .route("/api/dependencies", get(dependencies))
+        .route("/api/openapi.json", get(([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
+        .merge(jobs::routes())
         .fallback(not_found)
+        .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(gateway.clone(), require_token))
         // Below the layer, so without the token: they tell nothing, and few health checkers can send one.
         .route("/healthz", get("ok\n"))
@@ -29,29 +36,27 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .with_state(gateway)
 }
 
-fn answer(problem: Problem) -> Response {
-    problem.document().map(Body::from)
-}
-
 async fn require_token(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let checked =
         gateway.settings.load().admin_token.as_deref().map(|token| access::check_admin_token(&request, token));
     match checked {
         Some(Err(problem)) => {
-            ([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))], answer(problem)).into_response()
+            ([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))], Refusal(problem)).into_response()
         }
         _ => next.run(request).await,
     }
 }
 
 async fn metrics(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, OPENMETRICS)], gateway.client.metrics())
+    ([(CONTENT_TYPE, OPENMETRICS)], gateway.store.metrics().await)
 }
 
 async fn dependencies(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
-    Json(serde_json::json!({ "dependencies": gateway.client.status() }))
+    let (dependencies, trouble) = (gateway.store.status().await, gateway.store.trouble());
+    Json(json!({ "dependencies": dependencies, "store": { "available": trouble.is_none(), "error": trouble } }))
 }
 
+/// A store that is down leaves it ready, as the calls that need none still work.
 async fn ready(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     if gateway.draining.load(Relaxed) {
         (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
@@ -60,7 +65,11 @@ async fn ready(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     }
 }
 
-async fn not_found() -> Response {
-    let detail = "This is the admin listener. It has /healthz, /readyz, /metrics and /api/dependencies.";
-    answer(Problem::new("not-found", StatusCode::NOT_FOUND, detail))
+async fn not_found() -> Refusal {
+    let detail = "This is the admin listener. /api/openapi.json lists its routes.";
+    Problem::new("not-found", StatusCode::NOT_FOUND, detail).into()
+}
+
+async fn wrong_method() -> Refusal {
+    Problem::new("bad-request", StatusCode::METHOD_NOT_ALLOWED, "This route takes another method; see Allow.").into()
 }

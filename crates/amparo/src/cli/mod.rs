@@ -1,10 +1,14 @@
 //! The command line.
 
+mod jobs;
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use http::Method;
+
+pub use jobs::{Dialect, Edit, Jobs, JobsCommand, Order, Outbox};
 
 /// An outbound HTTP gateway that keeps a third-party API's failure from becoming yours.
 #[derive(Parser)]
@@ -57,7 +61,14 @@ pub enum Command {
     /// Explain a response that was saved with `curl -i`
     Classify(Classify),
     /// Show the dependencies of a running gateway
-    Status(Status),
+    Status(Remote),
+    /// Show what waits for a person, by cause, with what to do
+    Inbox(Remote),
+    /// List, show, release, edit, resolve and close jobs
+    Jobs(Box<Jobs>),
+    /// Set up the transactional outbox
+    #[command(subcommand)]
+    Outbox(Outbox),
 }
 
 #[derive(Args, Clone)]
@@ -71,6 +82,9 @@ pub struct Serve {
     /// The admin address when there is no file [default: 127.0.0.1:7071]
     #[arg(long, value_name = "ADDRESS")]
     pub admin_listen: Option<SocketAddr>,
+    /// The store when there is no file: a SQLite file or a postgres:// URL [default: amparo.db]
+    #[arg(long, value_name = "STORE")]
+    pub store: Option<String>,
     /// How log lines are written to standard error
     #[arg(long, value_enum, default_value_t = LogFormat::Text, env = "AMPARO_LOG_FORMAT", ignore_case = true)]
     pub log_format: LogFormat,
@@ -138,13 +152,14 @@ pub struct Classify {
     pub json: bool,
 }
 
+/// For a command that asks a running gateway.
 #[derive(Args)]
-pub struct Status {
+pub struct Remote {
     /// The gateway's admin address, instead of the configuration's; AMPARO_ADMIN_TOKEN can give the token
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS", global = true)]
     pub admin: Option<SocketAddr>,
     /// Print JSON
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub json: bool,
 }
 

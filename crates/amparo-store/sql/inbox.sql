@@ -1,0 +1,43 @@
+-- name: {in_inbox}
+listed = 1 AND state IN ('parked', 'closed') AND inbox = 1
+
+-- name: inbox
+SELECT dependency, cause, state, count(*), CAST(sum(in_doubt) AS BIGINT), min(created), max(n) FROM amparo_jobs
+WHERE {in_inbox} GROUP BY state, dependency, cause
+
+-- name: of-cause
+SELECT {light} FROM amparo_jobs WHERE n IN (
+    SELECT n FROM amparo_jobs
+    WHERE {in_inbox} AND dependency = :dependency AND cause = :cause AND n > :after AND n <= :last
+    ORDER BY n LIMIT :most
+) ORDER BY n
+
+-- name: notice
+INSERT INTO amparo_notices VALUES (:dependency, :cause, :calls, :now, :purge_at)
+ON CONFLICT (dependency, cause) DO UPDATE SET calls = amparo_notices.calls + :calls, purge_at = :purge_at
+
+-- name: notices
+SELECT dependency, cause, calls, first_at FROM amparo_notices
+
+-- name: dismiss
+DELETE FROM amparo_notices WHERE dependency = :dependency AND cause = :cause
+
+-- name: purge-notices
+DELETE FROM amparo_notices WHERE purge_at <= :now
+
+-- name: save-sweep
+INSERT INTO amparo_sweeps VALUES (:id, :held_until, :purge_at, :record)
+ON CONFLICT (id) DO UPDATE SET held_until = excluded.held_until, purge_at = excluded.purge_at, record = excluded.record
+
+-- name: sweep
+SELECT record FROM amparo_sweeps WHERE id = :id
+
+-- name: open-sweeps
+SELECT id FROM amparo_sweeps WHERE purge_at IS NULL AND held_until <= :now
+
+-- name: hold-sweep
+UPDATE amparo_sweeps SET held_until = :until WHERE id = :id AND purge_at IS NULL AND held_until <= :now
+RETURNING record
+
+-- name: purge-sweeps
+DELETE FROM amparo_sweeps WHERE purge_at <= :now

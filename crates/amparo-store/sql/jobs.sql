@@ -1,0 +1,105 @@
+-- name: {head}
+n, token, state, updated, due, outage, record
+
+-- name: {blocked_by}
+CASE WHEN blocked = 1 THEN
+    (SELECT holder.id FROM amparo_jobs holder WHERE holder.sequence = amparo_jobs.sequence AND holder.blocked = 0 LIMIT 1)
+END
+
+-- name: {light}
+{head}, {blocked_by}, NULL, NULL
+
+-- name: {whole}
+{head}, {blocked_by}, answer, body
+
+-- name: {same_key}
+SELECT n FROM amparo_jobs WHERE unique_name = :key
+
+-- A new job may repeat the write of an earlier job, unless a caller waited for that one or it is in doubt.
+-- name: {same_write}
+SELECT n FROM amparo_jobs
+WHERE write_name = :write AND (:origin = 'call' OR origin IN ('call', 'deferred') OR in_doubt = 1)
+
+-- name: insert
+INSERT INTO amparo_jobs (
+    id, token, origin, dependency, lane, state, cause, created, updated, due, soonest, outage, lease_until, expires,
+    purge_at, unique_name, write_name, operation, sequence, blocked, listed, inbox, in_doubt, record, answer, body
+)
+SELECT
+    :id, :token, :origin, :dependency, :lane, :state, :cause, :created, :updated, :due, :soonest, :outage, :lease_until,
+    :expires, :purge_at, :unique_name, :write_name, :operation, :sequence,
+    CASE WHEN EXISTS (SELECT 1 FROM amparo_jobs WHERE sequence = :sequence) THEN 1 ELSE 0 END,
+    :listed, :inbox, :in_doubt, :record, :answer, :body
+WHERE 1 = 1
+    AND NOT EXISTS ({same_key}) -- if :key
+    AND NOT EXISTS ({same_write}) -- if :write
+    AND NOT EXISTS (SELECT 1 FROM amparo_relayed WHERE name = :row) -- if :row
+    AND EXISTS (SELECT 1 FROM amparo_jobs WHERE id = :parent AND token = :parents_token) -- if :parent
+    AND NOT EXISTS (SELECT 1 FROM amparo_jobs WHERE id = :id) -- if :again
+
+-- name: rival
+SELECT {head}, {blocked_by}, answer, NULL FROM amparo_jobs
+WHERE n IN (
+    SELECT 0
+    UNION ALL {same_key} -- if :key
+    UNION ALL {same_write} -- if :write
+) AND token <> :token
+ORDER BY CASE WHEN origin = 'call' THEN 1 ELSE 0 END, n LIMIT 1
+
+-- Makes way for a successor, but only if nothing else would keep that out.
+-- name: give-way
+DELETE FROM amparo_jobs WHERE id = :old AND token = :old_token
+    AND NOT EXISTS ({same_key}) -- if :key
+    AND NOT EXISTS ({same_write} AND id <> :old) -- if :write
+    AND NOT EXISTS (SELECT 1 FROM amparo_relayed WHERE name = :row) -- if :row
+
+-- name: contest
+UPDATE amparo_jobs SET contested = 1
+WHERE write_name = :write AND origin = 'call' AND state = 'sending' AND token <> :token AND contested = 0
+
+-- name: drop-uncontested
+DELETE FROM amparo_jobs WHERE id = :id AND token = :token AND contested = 0
+
+-- It also takes the new token, so that a save whose fate was not heard can be sent again.
+-- name: save
+UPDATE amparo_jobs SET
+    token = :token, dependency = :dependency, lane = :lane, state = :state, cause = :cause, updated = :updated,
+    due = :due, soonest = :soonest, outage = :outage, expires = :expires, purge_at = :purge_at,
+    unique_name = CASE WHEN unique_name IS NOT NULL THEN :unique_name END, write_name = :write_name,
+    blocked = CASE WHEN :sequence IS NULL THEN 0 WHEN sequence = :sequence THEN blocked ELSE 1 END,
+    body = :new_body, -- if :new_body
+    sequence = :sequence, listed = :listed, inbox = :inbox, in_doubt = :in_doubt, record = :record,
+    answer = COALESCE(:answer, answer)
+WHERE id = :id AND token IN (:old_token, :token)
+    AND lease_until <= :lapsed -- if :lapsed
+
+-- name: promote
+UPDATE amparo_jobs SET blocked = 0
+WHERE blocked = 1 AND n = (SELECT n FROM amparo_jobs WHERE sequence = :sequence ORDER BY blocked, n LIMIT 1)
+
+-- name: blocker
+SELECT {blocked_by} FROM amparo_jobs WHERE id = :id
+
+-- name: by-id
+SELECT {whole} FROM amparo_jobs WHERE id = :id
+
+-- name: light-by-id
+SELECT {light} FROM amparo_jobs WHERE id = :id
+
+-- name: by-key
+SELECT {head}, {blocked_by}, answer, NULL FROM amparo_jobs WHERE unique_name = :key
+
+-- name: list
+SELECT {light} FROM amparo_jobs WHERE n IN (
+    SELECT n FROM amparo_jobs WHERE listed = 1 AND n > :after
+        AND state = :state -- if :state
+        AND dependency = :dependency -- if :dependency
+        AND cause = :cause -- if :cause
+    ORDER BY n LIMIT :most
+) ORDER BY n
+
+-- name: tallies
+SELECT dependency, state, cause, count(*), CAST(sum(in_doubt) AS BIGINT), min(created) FROM amparo_jobs
+WHERE listed = 1
+    AND state IN ('waiting', 'sending', 'parked') -- if :open
+GROUP BY state, dependency, cause

@@ -1,0 +1,53 @@
+-- One step along the index for each lane, however many jobs wait in it.
+-- name: lanes
+WITH RECURSIVE lanes(name) AS (
+    SELECT min(lane) FROM amparo_jobs WHERE state = 'waiting' AND blocked = 0
+    UNION ALL
+    SELECT (SELECT min(lane) FROM amparo_jobs WHERE state = 'waiting' AND blocked = 0 AND lane > name)
+    FROM lanes WHERE name IS NOT NULL
+)
+SELECT name, (SELECT min(due) FROM amparo_jobs WHERE state = 'waiting' AND blocked = 0 AND lane = name)
+FROM lanes WHERE name IS NOT NULL
+
+-- Materialised, because PostgreSQL may run a locking subquery twice and so claim too many.
+-- name: claim
+WITH picked AS MATERIALIZED (
+    SELECT n FROM amparo_jobs WHERE state = 'waiting' AND blocked = 0 AND lane = :lane AND due <= :now
+    ORDER BY due LIMIT :most /*skip locked*/
+)
+UPDATE amparo_jobs SET state = 'sending', token = :token, lease_until = :until, updated = :now
+WHERE n IN (SELECT n FROM picked)
+RETURNING {head}, NULL, answer, body,
+    (SELECT attempts FROM amparo_budgets spent WHERE spent.operation = amparo_jobs.operation),
+    (SELECT first_at FROM amparo_budgets spent WHERE spent.operation = amparo_jobs.operation),
+    (SELECT last_at FROM amparo_budgets spent WHERE spent.operation = amparo_jobs.operation)
+
+-- name: unclaim
+UPDATE amparo_jobs SET state = 'waiting' WHERE state = 'sending' AND lease_until = :until AND token = :token
+
+-- name: renew
+UPDATE amparo_jobs SET lease_until = :until WHERE id = :id AND token = :token
+
+-- name: end-leases
+UPDATE amparo_jobs SET lease_until = 0 WHERE state = 'sending' AND lease_until > 0
+
+-- name: bring-forward
+WITH picked AS MATERIALIZED (
+    SELECT n FROM amparo_jobs WHERE state = 'waiting' AND outage > 0 AND lane = :lane AND outage <= :outage
+    LIMIT :most /*skip locked*/
+)
+UPDATE amparo_jobs SET outage = 3, due = CASE WHEN soonest > :now THEN soonest WHEN due > :now THEN :now ELSE due END
+WHERE n IN (SELECT n FROM picked)
+
+-- name: lapsed
+SELECT {light} FROM amparo_jobs WHERE state = 'sending' AND lease_until <= :now ORDER BY lease_until LIMIT :most
+
+-- name: expired
+SELECT {light} FROM amparo_jobs WHERE expires <= :now AND state <> 'sending' ORDER BY expires LIMIT :most
+
+-- name: in-lane
+SELECT {light} FROM amparo_jobs WHERE state = 'waiting' AND blocked = 0 AND lane = :lane LIMIT :most
+
+-- name: purge-jobs
+WITH picked AS MATERIALIZED (SELECT n FROM amparo_jobs WHERE purge_at <= :now LIMIT :most /*skip locked*/)
+DELETE FROM amparo_jobs WHERE n IN (SELECT n FROM picked)

@@ -1,0 +1,127 @@
+//! Storing a new job, or the record of a waiting caller's write, unless another stands for it.
+
+use std::sync::Arc;
+
+use amparo_client::clock;
+use amparo_client::queue::{Entry, Hold};
+use amparo_core::job::{Job, Origin, State};
+use amparo_core::{Fingerprint, Moment};
+
+use super::rows::{self, Place};
+use crate::db::{Output, Query, Result, Unit, query};
+use crate::hub::Hub;
+
+/// A job on its way into the store.
+pub struct Entering {
+    pub job: Job,
+    pub place: Place,
+    /// The id and token of a record that makes way for it.
+    pub replacing: Option<(String, i64)>,
+    /// The outbox row that it comes from, and that outbox.
+    pub source: Option<(Fingerprint, Fingerprint)>,
+    lease_until: Moment,
+}
+
+impl Entering {
+    pub fn new(hub: &Hub, mut job: Job) -> Entering {
+        job.standing.token = fastrand::i64(..);
+        let place = Place::of(&hub.client, &job);
+        Entering { job, place, replacing: None, source: None, lease_until: Moment::EPOCH }
+    }
+
+    fn rivalry(&self, statement: &'static str) -> Query {
+        let origin = serde_json::to_value(self.job.origin).unwrap_or_default();
+        query(statement)
+            .set("origin", origin.as_str())
+            .maybe("key", self.job.names.unique)
+            .maybe("write", self.job.names.write)
+            .maybe("row", self.source.map(|(row, _)| row))
+    }
+
+    /// Adds the insert to `unit`, after `refine` has had its say, and gives the place of its output.
+    pub fn add_to(&mut self, unit: &mut Unit, refine: impl FnOnce(Query) -> Query) -> usize {
+        let job = &self.job;
+        if job.state() == State::Sending {
+            self.lease_until = clock::now() + self.place.lease();
+        }
+        unit.locks.extend([job.names.unique, job.names.write, rows::sequence(job)].into_iter().flatten());
+        if let Some((id, token)) = &self.replacing {
+            unit.push(self.rivalry("give-way").set("old", id.as_str()).set("old_token", *token));
+        }
+        let insert = (self.place.fill(self.rivalry("insert"), job))
+            .set("created", job.created)
+            .set("lease_until", self.lease_until)
+            .set("operation", job.names.operation)
+            .set("body", job.request.body.clone());
+        let inserted = unit.push(refine(insert));
+        if let Some((row, outbox)) = self.source {
+            // One lock for all relays, as they may know the same outbox under different addresses.
+            unit.locks.push(Fingerprint::of([&b"relay"[..]]));
+            let mark = query("mark-relayed").set("row", row).set("outbox", outbox).set("now", job.created);
+            unit.push(mark.set("id", job.id.as_str()).set("token", job.standing.token));
+        }
+        inserted
+    }
+
+    /// To be called once it is on disk.
+    pub fn announce(&self, hub: &Arc<Hub>) {
+        hub.census.count(&self.job);
+        if self.job.state() == State::Waiting {
+            hub.lanes.wake(hub, &self.place.lane, self.job.standing.due);
+        }
+    }
+
+    /// A waiting caller's hold on the write, which lasts while the lease is alive.
+    pub fn into_hold(self, hub: &Hub) -> Hold {
+        Hold { lease: hub.leases.hold(&self.job, self.lease_until, self.place.lease()), record: self.job }
+    }
+}
+
+/// `None` for an outbox row that became a job earlier. A record that is `Made` is the caller's to hold.
+pub async fn enter(hub: &Arc<Hub>, entering: &mut Entering) -> Result<Option<(Entry, Option<Output>)>> {
+    let mut full = hub.census.is_full(&entering.job, entering.place.policy());
+    loop {
+        let (mut unit, names, token) = (Unit::default(), entering.job.names, entering.job.standing.token);
+        let inserted = (!full).then(|| entering.add_to(&mut unit, |insert| insert));
+        let named = names.unique.or(names.write).is_some();
+        let rival = named.then(|| unit.push(entering.rivalry("rival").set("token", token)));
+        if names.write.is_some() {
+            unit.push(entering.rivalry("contest").set("token", token));
+        }
+        let relayed = entering.source.map(|(row, _)| unit.push(query("was-relayed").set("row", row)));
+        let operation = names.operation.filter(|_| entering.job.origin == Origin::Call);
+        let spent = operation.map(|name| unit.push(query("spent").set("operation", name)));
+        let queued = rows::sequence(&entering.job).filter(|_| !full);
+        let own = queued.map(|_| unit.push(query("blocker").set("id", entering.job.id.as_str())));
+        if unit.statements.is_empty() {
+            return Ok(Some((Entry::Full, None)));
+        }
+        let mut outputs = hub.db.write(unit).await?;
+        let row = |at: Option<usize>| outputs[at?].rows.first();
+        if inserted.is_some_and(|at| outputs[at].changed > 0) {
+            entering.job.standing.blocked_by = row(own).and_then(|row| row.maybe_text(0));
+            entering.announce(hub);
+            return Ok(Some((Entry::Made(Box::new(entering.job.clone())), spent.map(|at| outputs.swap_remove(at)))));
+        }
+        if row(relayed).is_some() {
+            return Ok(None);
+        }
+        let entry = match row(rival).map(rows::read).transpose()? {
+            None if full => Entry::Full,
+            Some(rival) if full && entering.replacing.as_ref().is_some_and(|(id, _)| *id == rival.id) => Entry::Full,
+            // It ended between two statements.
+            None => continue,
+            Some(rival) if rival.origin == Origin::Call && rival.state() == State::Sending => {
+                Entry::Busy(rival.holders_key())
+            }
+            Some(rival) if rival.bequest().is_some() => {
+                entering.job.take_over(&rival);
+                entering.job.standing.token = fastrand::i64(..);
+                (entering.replacing, full) = (Some((rival.id, rival.standing.token)), false);
+                continue;
+            }
+            Some(rival) => Entry::Twin(Box::new(rival)),
+        };
+        return Ok(Some((entry, None)));
+    }
+}

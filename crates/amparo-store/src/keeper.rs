@@ -1,0 +1,116 @@
+//! What a waiting call asks of the store.
+
+use std::sync::Arc;
+
+use amparo_client::clock;
+use amparo_client::queue::{Entry, Hold, Keeper, Later, Lease, Unavailable};
+use amparo_core::guards::Spent;
+use amparo_core::job::{Job, Names, Origin};
+use amparo_core::policy::Budget;
+use amparo_core::{Fingerprint, Moment};
+use tokio::sync::oneshot;
+
+use crate::db::{Fault, Result, Unit, query};
+use crate::hub::Hub;
+use crate::jobs::{self, Before, Entering, Saving};
+
+pub struct StoreKeeper(pub Arc<Hub>);
+
+const GONE: Unavailable = Unavailable { uncertain: true };
+/// While the store is down, this many tasks may wait to tell it of a write that has no name.
+const MOST_WAITING: usize = 10_000;
+
+impl Keeper for StoreKeeper {
+    fn look_up(&self, names: Names) -> Later<(Option<Box<Job>>, Option<Spent>)> {
+        let hub = self.0.clone();
+        // A task of its own, so that a caller who leaves does not cost a connection.
+        let found = tokio::spawn(async move {
+            let rows = async |statement, parameter, name: Option<Fingerprint>| match name {
+                Some(name) => hub.db.read(query(statement).set(parameter, name)).await,
+                None => Ok(Vec::new()),
+            };
+            let (job, spent) =
+                tokio::try_join!(rows("by-key", "key", names.unique), rows("spent", "operation", names.operation))?;
+            let job = job.first().map(jobs::read).transpose()?.map(Box::new);
+            Result::Ok((job, spent.first().and_then(|row| jobs::spent(row, 0))))
+        });
+        Box::pin(async { Ok(found.await.map_err(|_| GONE)??) })
+    }
+
+    fn enter(&self, job: Job, replacing: Option<&Job>) -> Later<Entry> {
+        let (hub, mut entering, (reply, entry)) = (self.0.clone(), Entering::new(&self.0, job), oneshot::channel());
+        entering.replacing = replacing.map(|record| (record.id.clone(), record.standing.token));
+        self.0.tasks.spawn(async move {
+            let is_call = entering.job.origin == Origin::Call;
+            let result = match jobs::enter(&hub, &mut entering).await {
+                Ok(Some((Entry::Made(_), spent))) if is_call => {
+                    let spent = spent.and_then(|spent| jobs::spent(spent.rows.first()?, 0));
+                    Ok(Entry::Held(Box::new(entering.into_hold(&hub)), spent))
+                }
+                Ok(entry) => entry.map(|(entry, _)| entry).ok_or(GONE),
+                Err(error) => {
+                    if is_call && error.fault == Fault::Unheard {
+                        give_back(&hub, entering.into_hold(&hub));
+                    }
+                    Err(error.into())
+                }
+            };
+            if let Err(Ok(Entry::Held(hold, _))) = reply.send(result) {
+                give_back(&hub, *hold);
+            }
+        });
+        Box::pin(async { entry.await.unwrap_or(Err(GONE)) })
+    }
+
+    fn leave(&self, record: Job, needed: bool, lease: Option<Lease>) -> Later<()> {
+        leave(&self.0, record, needed, lease)
+    }
+
+    fn charge(&self, operation: Fingerprint, budget: Budget, began: Moment, now: Moment) -> Later<Spent> {
+        let mut unit = Unit { locks: vec![operation], ..Unit::default() };
+        let renew = query("renew-budget").set("operation", operation).set("attempts", budget.attempts);
+        unit.push(renew.set("time", budget.time).set("renew_after", budget.renew_after).set("began", began));
+        let purge_at = now + budget.time + budget.renew_after;
+        let charged = unit.push(query("charge").set("operation", operation).set("now", now).set("purge_at", purge_at));
+        let written = self.0.db.write(unit);
+        Box::pin(async move { written.await?[charged].rows.first().and_then(|row| jobs::spent(row, 0)).ok_or(GONE) })
+    }
+
+    fn notice(&self, dependency: &str, cause: &str) {
+        self.0.notices.count(dependency, cause);
+    }
+}
+
+/// Undoes a hold that no call will use, or its lease would run out and make a doubt of it.
+fn give_back(hub: &Arc<Hub>, Hold { mut record, lease }: Hold) {
+    let needed = record.part(&record.call.clone(), true, None, clock::now());
+    drop(leave(hub, record, needed, Some(lease)));
+}
+
+/// Without a lease, the record was never entered.
+fn leave(hub: &Arc<Hub>, mut record: Job, needed: bool, lease: Option<Lease>) -> Later<()> {
+    let mut unit = Unit::default();
+    if lease.is_some() {
+        hub.census.count(&record);
+        unit.locks.extend(record.names.write);
+        if !needed {
+            unit.push(query("drop-uncontested").set("id", record.id.as_str()).set("token", record.standing.token));
+        }
+        let before = Before::of(&record);
+        Saving::add(hub, &mut unit, &mut record, before, |save| save);
+    } else {
+        let mut entering = Entering::new(hub, record);
+        if hub.census.is_full(&entering.job, entering.place.policy()) || hub.tasks.len() > MOST_WAITING {
+            return Box::pin(async { Ok(()) });
+        }
+        hub.census.count(&entering.job);
+        entering.add_to(&mut unit, |insert| insert.set("again", true));
+    }
+    let written = hub.insist(unit);
+    let task = hub.tasks.spawn(async move {
+        let result = written.await;
+        drop(lease);
+        result
+    });
+    Box::pin(async { Ok(task.await.map_err(|_| GONE)?.map(drop)?) })
+}

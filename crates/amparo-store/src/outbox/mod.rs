@@ -1,0 +1,51 @@
+//! The outbox: rows that an application commits with its own change, and that become jobs.
+
+mod relay;
+mod row;
+
+use std::sync::Arc;
+
+use amparo_client::config::OutboxConfig;
+use parking_lot::Mutex;
+use tokio_util::sync::DropGuard;
+
+use crate::hub::Hub;
+
+/// A kind of database that can hold an outbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    Postgres,
+    /// MariaDB too.
+    Mysql,
+    Sqlite,
+}
+
+/// The SQL that creates an outbox. An error says why `table` cannot be its name.
+pub fn outbox_schema(dialect: Dialect, table: &str) -> Result<String, String> {
+    let sql = match dialect {
+        Dialect::Postgres => include_str!("../../sql/outbox/postgres.sql"),
+        Dialect::Mysql => include_str!("../../sql/outbox/mysql.sql"),
+        Dialect::Sqlite => include_str!("../../sql/outbox/sqlite.sql"),
+    };
+    Ok(sql.replace("{table}", &OutboxConfig::table_name(table)?))
+}
+
+/// One relay for each configured outbox.
+#[derive(Default)]
+pub struct Relays(Mutex<Vec<(OutboxConfig, DropGuard)>>);
+
+impl Relays {
+    /// Those that remain keep their connections.
+    pub fn arrange(&self, hub: &Arc<Hub>, outboxes: &[OutboxConfig]) {
+        let mut running = self.0.lock();
+        running.retain(|(outbox, _)| outboxes.contains(outbox));
+        for outbox in outboxes {
+            if !running.iter().any(|(own, _)| own == outbox) {
+                let stop = hub.stopping.child_token();
+                tokio::spawn(stop.clone().run_until_cancelled_owned(relay::run(hub.clone(), outbox.clone())));
+                running.push((outbox.clone(), stop.drop_guard()));
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The store as a program sees it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use amparo_client::config::Database;
+use amparo_client::{Client, Config, DependencyStatus, Problem};
+use amparo_core::job::{Hand, Job, Origin};
+use serde_json::Value;
+
+use crate::db::Db;
+use crate::hub::Hub;
+use crate::inbox::{self, Act, JobFilter, Pick};
+use crate::keeper::StoreKeeper;
+use crate::outbox::Relays;
+use crate::{jobs, stale, worker};
+
+/// How long opening waits for the stale copies. The rest follow in the background.
+const WARM_UP: Duration = Duration::from_secs(2);
+const MAX_BY: usize = 200;
+const MAX_NOTE: usize = 2000;
+
+/// An open store, with its worker and its outbox relays running on the tokio runtime.
+///
+/// Its answers are the JSON documents of the admin API. Dropping it stops the work; [`Store::close`] finishes it first.
+pub struct Store {
+    hub: Arc<Hub>,
+    database: Database,
+    relays: Relays,
+}
+
+/// Why a store cannot be used however long one waits, such as its having been written by a newer Amparo.
+#[derive(Debug)]
+pub struct OpenError(String);
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for OpenError {}
+
+fn hand(by: &str, note: Option<&str>) -> Result<Hand, Problem> {
+    if !(1..=MAX_BY).contains(&by.trim().len()) || note.is_some_and(|note| note.len() > MAX_NOTE) {
+        return Err(Problem::bad_request(format!("`by` takes 1 to {MAX_BY} bytes, and `note` up to {MAX_NOTE}.")));
+    }
+    Ok(Hand { by: by.trim().into(), note: note.map(String::from) })
+}
+
+impl Store {
+    /// Opens `config`'s store for `client`, creating or migrating it. One that is only down is waited for in the
+    /// background.
+    pub async fn open(config: &Config, client: &Client) -> Result<Store, OpenError> {
+        let database = config.server.store.clone();
+        let unfit = |error: crate::db::Error| OpenError(format!("cannot use the store {database}: {}", error.message));
+        let hub = Hub::new(Db::open(database.clone()).await.map_err(unfit)?, client.clone());
+        client.keep_with(Some(Box::new(StoreKeeper(hub.clone()))));
+        let loaded = tokio::spawn(hub.closed.clone().run_until_cancelled_owned(stale::load(hub.clone())));
+        if hub.db.trouble().is_none() {
+            let _ = tokio::time::timeout(WARM_UP, loaded).await;
+        }
+        worker::start(&hub);
+        inbox::start(&hub);
+        hub.every(Duration::from_millis(500), &hub.closed, stale::flush);
+        hub.every(Duration::from_secs(1), &hub.closed, jobs::recount);
+        let store = Store { hub, database, relays: Relays::default() };
+        store.reload(config);
+        Ok(store)
+    }
+
+    /// Follows `config`'s outboxes. Its dependencies come through [`Client::reload`].
+    pub fn reload(&self, config: &Config) {
+        if config.server.store != self.database {
+            tracing::warn!("server.store takes effect at the next start");
+        }
+        self.relays.arrange(&self.hub, &config.outboxes);
+    }
+
+    /// Starts no more deliveries and reads no more outbox rows. Jobs are still accepted.
+    pub fn stop_work(&self) {
+        self.hub.stopping.cancel();
+    }
+
+    /// Stops the work, and waits until the deliveries in flight and all else that is in memory are on disk.
+    pub async fn close(&self) {
+        self.stop_work();
+        self.hub.tasks.wait().await;
+        let _ = tokio::join!(stale::flush(self.hub.clone()), inbox::flush(self.hub.clone()));
+        self.hub.closed.cancel();
+    }
+
+    /// Why the store takes no writes, while that is so.
+    pub fn trouble(&self) -> Option<String> {
+        self.hub.db.trouble()
+    }
+
+    /// [`Client::status`], with the jobs.
+    pub async fn status(&self) -> Vec<DependencyStatus> {
+        self.hub.client.status_with(&jobs::tallies(&self.hub).await)
+    }
+
+    /// [`Client::metrics`], with the jobs.
+    pub async fn metrics(&self) -> String {
+        self.hub.client.metrics_with(&jobs::tallies(&self.hub).await)
+    }
+
+    async fn find(&self, id: &str) -> Result<Job, Problem> {
+        jobs::find(&self.hub.db, id, true).await?.ok_or_else(inbox::unknown_job)
+    }
+
+    /// A job as its caller sees it.
+    pub async fn job(&self, id: &str) -> Result<Value, Problem> {
+        let job = self.find(id).await?;
+        // The record of a waiting caller's write has an id for callers only once it stands for the write.
+        (job.origin != Origin::Call || !job.acts.is_empty()).then(|| job.json()).ok_or_else(inbox::unknown_job)
+    }
+
+    /// Closes a job for its caller, unless it is sending, in doubt or done.
+    pub async fn cancel(&self, id: &str) -> Result<Value, Problem> {
+        Ok(inbox::cancel(&self.hub, id).await?.json())
+    }
+
+    /// A job as an operator sees it: with its request and its acts, and with credentials masked.
+    pub async fn inspect(&self, id: &str) -> Result<Value, Problem> {
+        Ok(inbox::show(&self.hub, &self.find(id).await?, true))
+    }
+
+    /// One page of jobs, oldest first.
+    pub async fn jobs(&self, filter: &JobFilter) -> Result<Value, Problem> {
+        inbox::list(&self.hub, filter).await
+    }
+
+    /// What waits for a person, by cause.
+    pub async fn inbox(&self) -> Result<Value, Problem> {
+        Ok(inbox::inbox(&self.hub).await?)
+    }
+
+    /// Acts on one job in the name of `by`, and gives the job.
+    pub async fn act_on(&self, id: &str, act: &Act, by: &str, note: Option<&str>) -> Result<Value, Problem> {
+        let job = inbox::act_on_one(&self.hub, id, act, &hand(by, note)?).await?;
+        Ok(inbox::show(&self.hub, &job, matches!(act, Act::Edit(_))))
+    }
+
+    /// Acts on many jobs, and gives the progress. An act on a cause may go on; [`Store::sweep`] follows it.
+    pub async fn act(&self, pick: Pick, act: Act, by: &str, note: Option<&str>) -> Result<Value, Problem> {
+        inbox::act_on_many(&self.hub, pick, act, hand(by, note)?).await
+    }
+
+    /// The progress of an act on a cause.
+    pub async fn sweep(&self, id: &str) -> Result<Value, Problem> {
+        inbox::progress(&self.hub, id).await
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.hub.closed.cancel();
+        self.hub.client.keep_with(None);
+    }
+}
