@@ -1,5 +1,6 @@
 """What the benchmarks share: the release binary, nginx and wrk as child processes on loopback."""
 
+import json
 import os
 import re
 import socket
@@ -10,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from urllib.request import urlopen
 
 AMPARO = os.environ.get("AMPARO_BIN", str(Path(__file__).parent.parent / "target/release/amparo"))
 # The proxy under test has one core to itself. The load and the provider share another.
@@ -20,6 +23,12 @@ LOAD_CORE, PROXY_CORE = sorted(os.sched_getaffinity(0))[:2]
 class Server:
     pid: int
     port: int
+    folder: Path
+    admin_port: int = 0
+
+    def api(self, target: str) -> Any:
+        with urlopen(f"http://127.0.0.1:{self.admin_port}{target}") as answer:
+            return json.load(answer)
 
     def cpu_seconds(self) -> float:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
@@ -49,7 +58,7 @@ def _serve(command: list[str], config: str, port: int, core: int | None) -> Iter
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
                 time.sleep(0.02)
-            yield Server(process.pid, port)
+            yield Server(process.pid, port, Path(folder))
         finally:
             process.kill()
             process.wait()
@@ -57,9 +66,10 @@ def _serve(command: list[str], config: str, port: int, core: int | None) -> Iter
 
 @contextmanager
 def amparo(dependencies: str, core: int | None = None) -> Iterator[Server]:
-    port = free_port()
-    config = f'[server]\nlisten = "127.0.0.1:{port}"\nadmin_listen = "127.0.0.1:0"\n{dependencies}'
+    port, admin_port = free_port(), free_port()
+    config = f'[server]\nlisten = "127.0.0.1:{port}"\nadmin_listen = "127.0.0.1:{admin_port}"\n{dependencies}'
     with _serve([AMPARO, "serve", "-c", "config"], config, port, core) as server:
+        server.admin_port = admin_port
         yield server
 
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
+import tempfile
 import threading
 import urllib.error
 import urllib.request
@@ -61,8 +63,10 @@ def gateway(config: Path, provider: Provider) -> Iterator[str]:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     environment = os.environ | {"PROVIDER": f"http://127.0.0.1:{server.server_port}"}
-    command = [AMPARO, "serve", "-c", str(config), "--log-format", "json"]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+    # The store is made beside the configuration, so that runs from a copy.
+    folder = tempfile.TemporaryDirectory()
+    command = [AMPARO, "serve", "-c", shutil.copy(config, folder.name), "--log-format", "json"]
+    with folder, subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr is not None
             yield json.loads(process.stderr.readline())["url"]

@@ -24,6 +24,18 @@ impl Body {
     }
 }
 
+impl From<String> for Body {
+    fn from(text: String) -> Body {
+        Bytes::from(text).into()
+    }
+}
+
+impl From<&'static str> for Body {
+    fn from(text: &'static str) -> Body {
+        Bytes::from(text).into()
+    }
+}
+
 impl From<Bytes> for Body {
     fn from(start: Bytes) -> Body {
         Body { start, ..Body::default() }

@@ -86,12 +86,11 @@ impl Job {
         if let Some(parts) = self.parts.as_mut().filter(|_| !self.call.in_doubt() || self.call.is_harmless()) {
             parts.reopen();
         }
-        self.expires = self.expires.filter(|at| *at > now);
         (self.last, self.detail, self.soonest) = (None, None, now);
         self.enter(State::Waiting, None, now);
     }
 
-    /// Makes it due now, with a fresh budget. `policy` is `None` if its dependency is not configured.
+    /// Makes it due now, with a fresh budget and past its expiry. `policy` is `None` if its dependency is not configured.
     pub fn release(
         &mut self,
         policy: Option<&Policy>,
@@ -107,6 +106,7 @@ impl Job {
         refuse(unedited_row || (self.call.is_applied_in_part() && self.parts.is_none()), Objection::NeedsEdit)?;
         self.note(if new_key.is_some() { "release-with-new-key" } else { "release" }, hand, now);
         new_key.into_iter().for_each(|key| self.rekey(key, false, now));
+        self.expires = self.expires.filter(|at| *at > now);
         self.send_again(now);
         Ok(())
     }

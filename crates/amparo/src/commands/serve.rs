@@ -83,6 +83,8 @@ pub fn runtime(threads: Option<usize>) -> std::io::Result<Runtime> {
 async fn serve(source: Source, mut loaded: Files, config: Config) -> Result<(), Box<dyn Error>> {
     let (mut hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Caught, so that a limit on the size of files fails a write as a full disk does, and does not end the process.
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let dependencies = config.dependencies.len();
     let mut server = Server::start(config).await?;
     tracing::info!(dependencies, "ready");

@@ -97,7 +97,9 @@ async fn a_bad_option_is_named() {
         ("Amparo-Timeout", "0s"),
         ("Amparo-Operation", &too_long),
         ("Amparo-Operation", ""),
-        ("Amparo-Mode", "async"),
+        ("Amparo-Mode", "later"),
+        ("Amparo-Sequence", "only-for-jobs"),
+        ("Amparo-Expires", "2"),
     ] {
         let got = gateway.get("/p/").header(name, value).send().await;
         assert_eq!(got.summary(), "400 failed bad-request close x0");

@@ -17,6 +17,7 @@ mod parts;
 mod real_servers;
 mod repeating;
 mod sdks;
+mod store;
 mod streaming;
 mod support;
 mod tls;

@@ -92,7 +92,8 @@ async fn the_examples_run() {
         "verdict=close",
         "{'caba': 2, 'cordoba': 2, 'salta': 1, 'mendoza': 1}",
     ];
-    for (example, expected) in [("shop", shop), ("fines", fines)] {
+    let outbox = ["Sale 3 is rolled back", "The ERP has sales [1, 2, 4]"];
+    for (example, expected) in [("shop", &shop[..]), ("fines", &fines), ("outbox", &outbox)] {
         let said =
             run("python3", &["-B", &format!("{}/../../examples/{example}.py", env!("CARGO_MANIFEST_DIR"))]).await;
         expected.iter().for_each(|part| assert!(said.contains(part), "{part} in {said}"));

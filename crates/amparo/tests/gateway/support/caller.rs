@@ -1,5 +1,6 @@
 //! A caller that changes nothing in what it sends or receives.
 
+use std::error::Error;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -92,30 +93,39 @@ impl Call {
 
     /// The response, with its body still to be read.
     pub async fn open(self) -> Response<Incoming> {
-        let io = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
+        self.try_open().await.unwrap()
+    }
+
+    async fn try_open(self) -> Result<Response<Incoming>, Box<dyn Error + Send + Sync>> {
+        let io = TokioIo::new(TcpStream::connect(self.address).await?);
         let mut request = Request::builder().method(self.method.as_str());
         for (name, value) in &self.headers {
-            request = request.header(name, value);
+            request = request.header(name, value.as_bytes());
         }
         if self.http2 {
-            let (mut sender, connection) = http2::handshake(TokioExecutor::new(), io).await.unwrap();
+            let (mut sender, connection) = http2::handshake(TokioExecutor::new(), io).await?;
             tokio::spawn(connection);
             let request = request.uri(format!("http://{}{}", self.address, self.target));
-            return sender.send_request(request.body(Full::new(self.body)).unwrap()).await.unwrap();
+            return Ok(sender.send_request(request.body(Full::new(self.body))?).await?);
         }
         if !self.headers.iter().any(|(name, _)| name == "Host") {
             request = request.header("Host", self.address.to_string());
         }
-        let (mut sender, connection) = http1::handshake(io).await.unwrap();
+        let (mut sender, connection) = http1::handshake(io).await?;
         tokio::spawn(connection);
-        sender.send_request(request.uri(self.target).body(Full::new(self.body)).unwrap()).await.unwrap()
+        Ok(sender.send_request(request.uri(self.target).body(Full::new(self.body))?).await?)
     }
 
     pub async fn send(self) -> Got {
+        self.try_send().await.unwrap()
+    }
+
+    /// For a gateway that may be killed.
+    pub async fn try_send(self) -> Result<Got, Box<dyn Error + Send + Sync>> {
         let began = Instant::now();
-        let (head, body) = self.open().await.into_parts();
-        let body = body.collect().await.unwrap().to_bytes();
-        Got { status: head.status.as_u16(), headers: head.headers, body, took: began.elapsed() }
+        let (head, body) = self.try_open().await?.into_parts();
+        let body = body.collect().await?.to_bytes();
+        Ok(Got { status: head.status.as_u16(), headers: head.headers, body, took: began.elapsed() })
     }
 
     pub async fn summary(self) -> String {

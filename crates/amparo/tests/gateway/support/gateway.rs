@@ -17,7 +17,7 @@ const DEFAULTS: &str = "[defaults]\nretry = { base = \"5ms\" }\nunclassified = {
 
 pub struct Gateway {
     child: Child,
-    pub folder: TempDir,
+    pub folder: Arc<TempDir>,
     log: Arc<Mutex<Vec<Value>>>,
     pub address: SocketAddr,
     pub admin: SocketAddr,
@@ -70,7 +70,8 @@ impl Gateway {
         Gateway::launch(folder, &[]).await
     }
 
-    pub async fn launch(folder: TempDir, args: &[&str]) -> Gateway {
+    pub async fn launch(folder: impl Into<Arc<TempDir>>, args: &[&str]) -> Gateway {
+        let folder = folder.into();
         let mut command = Command::new(binary());
         command.args(["serve", "--log-format", "json"]).args(args).env("TEST_SECRET", "s3cret-from-env");
         command.env("SSL_CERT_FILE", "system-roots.pem");
@@ -91,6 +92,24 @@ impl Gateway {
         .await;
         (gateway.address, gateway.admin) = (gateway.listener("gateway"), gateway.listener("admin"));
         gateway
+    }
+
+    /// `kill -9`, and a new process in the same folder.
+    pub async fn restart(self) -> Gateway {
+        let folder = self.folder.clone();
+        drop(self);
+        Gateway::launch(folder, &[]).await
+    }
+
+    /// Runs a command against this gateway.
+    pub async fn command(&self, line: &str) -> Ran {
+        let (folder, line) = (self.folder.clone(), format!("{line} --admin {}", self.admin));
+        let run = move || amparo(folder.path(), &line.split(' ').collect::<Vec<_>>(), "");
+        tokio::task::spawn_blocking(run).await.unwrap()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn listener(&self, kind: &str) -> SocketAddr {
@@ -160,9 +179,7 @@ impl Gateway {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap().success()
-        );
+        super::outside::signal(&self.child, name);
     }
 
     pub async fn exit_code(&mut self) -> Option<i32> {

@@ -1,5 +1,8 @@
 pub mod caller;
+pub mod databases;
 pub mod gateway;
+pub mod jobs;
+pub mod ledger;
 pub mod outside;
 pub mod provider;
 

@@ -44,3 +44,7 @@ impl Drop for Daemon {
         let _ = self.0.wait();
     }
 }
+
+pub fn signal(child: &Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+}

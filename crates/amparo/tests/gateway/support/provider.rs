@@ -184,7 +184,7 @@ async fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> O
         line.clear();
         stream.read_line(&mut line).await.ok().filter(|length| *length > 0)?;
         let Some((name, value)) = line.split_once(':') else { break };
-        headers.append(name.parse::<HeaderName>().unwrap(), value.trim().parse().unwrap());
+        headers.append(name.parse::<HeaderName>().unwrap(), value.trim().as_bytes().try_into().unwrap());
     }
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.to_str().unwrap().parse().unwrap())];
     stream.read_exact(&mut body).await.ok()?;

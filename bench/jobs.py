@@ -1,0 +1,72 @@
+"""Jobs accepted beside one synced SQLite commit per row, and a backlog beside another dependency's jobs."""
+
+import json
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median, quantiles
+from urllib.request import Request, urlopen
+
+import rig
+
+ROUNDS, SECONDS, TARGET = 8, 2, 1.0
+BACKLOG, MAX_MEGABYTES = 100_000, 64
+SCRIPT = Path(__file__).with_suffix(".lua")
+
+
+def rows_per_second(folder: Path) -> float:
+    with closing(sqlite3.connect(folder / "peer.db", isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE jobs (body TEXT)")
+        rows, end = 0, time.monotonic() + SECONDS
+        while time.monotonic() < end:
+            rows += db.execute("INSERT INTO jobs VALUES (?)", ["x" * 211]).rowcount
+    return rows / SECONDS
+
+
+def accept(gateway: rig.Server, dependency: str) -> int:
+    answered, errors = rig.wrk(f"http://127.0.0.1:{gateway.port}/{dependency}/sales", SECONDS, SCRIPT)
+    if errors or not answered:
+        raise SystemExit(f"{errors} of {answered} jobs were refused")
+    return answered
+
+
+def milliseconds_until_done(gateway: rig.Server) -> float:
+    """The median of 200 jobs for the healthy dependency, one after another."""
+    base, times = f"http://127.0.0.1:{gateway.port}", []
+    for _ in range(200):
+        began = time.monotonic()
+        location = urlopen(Request(f"{base}/well/sales", b"{}", {"Amparo-Mode": "async"})).headers["Location"]
+        while json.load(urlopen(base + location))["state"] != "done":
+            pass
+        times.append(time.monotonic() - began)
+    return median(times) * 1000
+
+
+def main() -> int:
+    with rig.nginx("return 200;", rig.LOAD_CORE) as provider:
+        ports = {"well": provider.port, "dead": rig.free_port()}
+        config = "".join(f'[dependencies.{name}]\nurl = "http://127.0.0.1:{port}"\n' for name, port in ports.items())
+        ratios = {}
+        for name in ports:
+            rates = []
+            for _ in range(ROUNDS):
+                with rig.amparo(config) as gateway:
+                    rates.append((rows_per_second(gateway.folder), accept(gateway, name) / SECONDS))
+            low, ratios[name], high = quantiles(jobs / rows for rows, jobs in rates)
+            rows, jobs = map(median, zip(*rates))
+            print(
+                f"accepted for a provider that is {name}: {jobs:,.0f} jobs/s beside {rows:,.0f} rows/s,"
+                f" {ratios[name]:.2f}x (quartiles {low:.2f} and {high:.2f})"
+            )
+        with rig.amparo(config) as gateway:
+            alone, waiting = milliseconds_until_done(gateway), 0
+            while waiting < BACKLOG:
+                waiting += accept(gateway, "dead")
+            beside, peak = milliseconds_until_done(gateway), gateway.peak_megabytes()
+            print(f"{waiting:,} jobs waiting: {peak:.0f} MB; another's job takes {beside:.1f} ms, and {alone:.1f} alone")
+    return int(ratios["dead"] < TARGET or peak >= MAX_MEGABYTES)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

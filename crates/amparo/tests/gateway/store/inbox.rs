@@ -1,0 +1,106 @@
+//! What a person sees of jobs, and does to them.
+
+use serde_json::{Value, json};
+
+use crate::support::jobs::{QUICK, Store};
+use crate::support::*;
+
+crate::on_both_stores!(
+    fault_30_one_command_sends_500_jobs_with_the_renewed_key,
+    an_edited_job_goes_out_under_a_new_key,
+    a_job_in_doubt_waits_for_a_person,
+    a_park_cause_of_a_waiting_caller_is_listed,
+    lists_are_paged_and_bad_input_is_named,
+);
+
+async fn fault_30_one_command_sends_500_jobs_with_the_renewed_key(store: &Store) {
+    let provider =
+        Provider::start(|seen| Reply::status(if seen.header("x-key") == "renewed" { 201 } else { 401 })).await;
+    let config = store.config(&provider, "headers = { X-Key = \"${file:key}\" }");
+    let gateway = Gateway::with_files(&config, &[("key", "expired")]).await;
+    for _ in 0..10 {
+        gateway.post("/p/sales", "{}").queued().times(50).await;
+    }
+    gateway.until_jobs("parked", 500).await;
+    let (inbox, shown) = (gateway.inbox().await, gateway.command("inbox").await);
+    assert_eq!((inbox.len(), &inbox[0]["cause"], &inbox[0]["count"]), (1, &json!("credential-rejected"), &json!(500)));
+    assert!(shown.out.contains("500") && shown.out.contains(inbox[0]["action"].as_str().unwrap()), "{}", shown.out);
+
+    let release = "jobs release --dependency p --cause credential-rejected --by on-call";
+    assert_eq!(
+        (gateway.command(release).await.code, provider.count()),
+        (1, 501),
+        "only one goes while the cause lasts"
+    );
+    gateway.change_file("key", "renewed").await;
+    assert_eq!(gateway.command(release).await.code, 0);
+    gateway.until_jobs("done", 500).await;
+    assert_eq!((provider.count(), gateway.inbox().await.len()), (1001, 0));
+    assert!(gateway.jobs("limit=1000").await.iter().all(|job| job["acts"][0]["by"] == "on-call"));
+}
+
+async fn an_edited_job_goes_out_under_a_new_key(store: &Store) {
+    let config = "idempotency = { header = \"Idempotency-Key\", lifetime = \"1h\" }";
+    let (gateway, provider) =
+        store.pair(config, |seen| Reply::status(if seen.text() == "AB123" { 200 } else { 422 })).await;
+    let id = gateway.enqueue("/p/plates", "AB12").await;
+    gateway.until_job(&id, "closed malformed").await;
+    assert_eq!(gateway.inbox().await[0]["closed"], 1);
+    for line in [format!("jobs edit {id} --body AB123 --by desk"), format!("jobs release {id} --by desk")] {
+        assert_eq!(gateway.command(&line).await.code, 0);
+    }
+    gateway.until_job(&id, "done").await;
+    let seen = provider.seen();
+    assert_ne!(seen[0].header("idempotency-key"), seen[1].header("idempotency-key"));
+    let job: Value = serde_json::from_str(&gateway.command(&format!("jobs show {id} --json")).await.out).unwrap();
+    assert_eq!([0, 1].map(|at| job["acts"][at]["act"].clone()), ["edit", "release"]);
+}
+
+async fn a_job_in_doubt_waits_for_a_person(store: &Store) {
+    let (gateway, provider) =
+        store.pair(QUICK, |seen| if seen.index < 2 { Reply::cut() } else { Reply::status(201) }).await;
+    let absent = gateway.post("/p/absent", "").queued().header("Amparo-Expires", "2s").accept().await;
+    let applied = gateway.enqueue("/p/applied", "").await;
+    gateway.until_jobs("parked", 2).await;
+    let inbox = gateway.inbox().await;
+    assert_eq!((&inbox[0]["cause"], &inbox[0]["in_doubt"]), (&json!("outcome-unknown"), &json!(2)));
+    let refused = [
+        gateway.act("POST", "/api/jobs/release", json!({ "ids": [applied] })).await,
+        gateway.act("POST", "/api/jobs/release", json!({ "ids": [applied], "new_key": true })).await,
+        gateway.act("PATCH", &format!("/api/jobs/{applied}"), json!({ "body": "x" })).await,
+        gateway.request("DELETE", &format!("/_amparo/jobs/{applied}")).send().await,
+    ];
+    assert_eq!(refused.map(|got| got.status), [409; 4]);
+    pause(2300).await;
+    assert_eq!(gateway.job(&absent).await["state"], "parked", "doubt does not expire");
+    gateway.act("POST", &format!("/api/jobs/{applied}/resolve"), json!({ "as": "applied" })).await;
+    gateway.until_job(&applied, "done").await;
+    gateway.act("POST", &format!("/api/jobs/{absent}/resolve"), json!({ "as": "absent" })).await;
+    gateway.until_job(&absent, "closed expired").await;
+    assert_eq!(provider.count(), 2);
+}
+
+async fn a_park_cause_of_a_waiting_caller_is_listed(store: &Store) {
+    let (gateway, _provider) = store.pair("", |_| Reply::status(402)).await;
+    gateway.get("/p/").times(3).await;
+    let inbox = gateway.inbox().await;
+    assert_eq!((&inbox[0]["cause"], &inbox[0]["calls"]), (&json!("payment-required"), &json!(3)));
+    gateway.act("POST", "/api/jobs/close", json!({ "dependency": "p", "cause": "payment-required" })).await;
+    assert!(gateway.inbox().await.is_empty());
+}
+
+async fn lists_are_paged_and_bad_input_is_named(store: &Store) {
+    let (gateway, _provider) = store.pair("", |_| Reply::status(403)).await;
+    gateway.post("/p/", "").queued().times(7).await;
+    gateway.until_jobs("parked", 7).await;
+    assert_eq!(gateway.jobs("limit=2&state=parked&dependency=p&cause=forbidden").await.len(), 7);
+    assert!(gateway.jobs("cause=%27%20OR%201=1%00").await.is_empty());
+    for (filter, named) in
+        [("limit=1001", "limit"), ("state=lost", "state"), ("after=x", "after"), ("colour=1", "colour")]
+    {
+        let got = gateway.admin(&format!("/api/jobs?{filter}")).send().await;
+        assert!(got.status == 400 && got.detail().contains(named), "{got:?}");
+    }
+    assert_eq!(gateway.act("POST", "/api/jobs/close", json!({})).await.status, 400);
+    assert_eq!(gateway.act("POST", "/api/jobs/close", json!({ "cause": "none" })).await.problem(), "unknown-cause");
+}

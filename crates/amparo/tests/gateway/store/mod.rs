@@ -1,0 +1,10 @@
+//! What needs the store. `on_both_stores!` marks the tests that SQLite and PostgreSQL must both pass.
+
+mod crashes;
+mod faults;
+mod inbox;
+mod jobs;
+mod memory;
+mod outbox;
+mod secrets;
+mod worker;
