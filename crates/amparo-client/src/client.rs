@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio_util::task::TaskTracker;
 
 use crate::dependency::Dependency;
 use crate::metrics::Metrics;
 use crate::queue::{Keeper, Tally};
+use crate::spans::Exporter;
 use crate::stale::StaleCache;
+use crate::witness::Shelves;
 use crate::{Body, Config, DependencyStatus, Problem, call};
 
 /// What outlives every reload.
@@ -22,6 +26,9 @@ pub(crate) struct Shared {
     /// Writes whose callers have hung up.
     pub orphans: TaskTracker,
     pub keeper: ArcSwapOption<Box<dyn Keeper>>,
+    /// A store collects the evidence.
+    pub recording: AtomicBool,
+    pub shelves: Shelves,
 }
 
 /// Makes calls to the dependencies of a [`Config`]. It must be used inside a tokio runtime.
@@ -40,6 +47,8 @@ impl Client {
             stale: StaleCache::new(),
             orphans: TaskTracker::new(),
             keeper: ArcSwapOption::empty(),
+            recording: AtomicBool::new(false),
+            shelves: Shelves::default(),
         };
         // A closed tracker still takes tasks; closing it only lets `wait` end.
         shared.orphans.close();
@@ -53,9 +62,10 @@ impl Client {
     pub fn reload(&self, config: Config) {
         let old = self.dependencies.load();
         self.shared.stale.resize(config.server.stale_cache);
-        let renewed = config.dependencies.into_iter().map(|config| {
+        let exporter = config.otlp.map(|otlp| Exporter::new(otlp, self.shared.metrics.dropped_spans.clone()));
+        let renewed = config.dependencies.into_iter().chain(config.receivers).map(|config| {
             let old = old.get(&config.name).map(Arc::as_ref);
-            (config.name.clone(), Arc::new(Dependency::new(config, old, &self.shared)))
+            (config.name.clone(), Arc::new(Dependency::new(config, old, &self.shared, exporter.clone())))
         });
         self.dependencies.store(Arc::new(renewed.collect()));
     }
@@ -74,7 +84,7 @@ impl Client {
         B: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
         B::Error: Send,
     {
-        let found = self.dependencies.load().get(dependency).cloned().ok_or_else(|| {
+        let found = self.provider(dependency).ok_or_else(|| {
             let shown: String = dependency.chars().take(64).collect();
             let detail = format!("No dependency is named \"{shown}\". A call's path is /<dependency>/<path>.");
             Problem::new("unknown-dependency", StatusCode::NOT_FOUND, detail)
@@ -87,9 +97,18 @@ impl Client {
         }
     }
 
-    /// Waits for the writes whose callers have hung up.
-    pub async fn finish_writes(&self) {
+    /// The dependency of this name, which is never an alert receiver.
+    pub(crate) fn provider(&self, name: &str) -> Option<Arc<Dependency>> {
+        self.dependencies.load().get(name).filter(|own| own.config.receiver.is_none()).cloned()
+    }
+
+    /// Waits for the writes whose callers have hung up, and sends the spans that have not gone out yet.
+    pub async fn finish(&self) {
         self.shared.orphans.wait().await;
+        let exporter = self.dependencies.load().values().find_map(|own| own.exporter.clone());
+        if let Some(exporter) = exporter {
+            exporter.flush().await;
+        }
     }
 
     /// Every dependency's state now, by name.
@@ -100,18 +119,26 @@ impl Client {
     /// The same, with what a store holds.
     #[doc(hidden)]
     pub fn status_with(&self, tallies: &[Tally]) -> Vec<DependencyStatus> {
-        self.dependencies.load().values().map(|dependency| dependency.status(tallies)).collect()
+        let all = self.dependencies.load();
+        all.values().filter(|own| own.config.receiver.is_none()).map(|own| own.status(tallies)).collect()
     }
 
     /// The metrics in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
-        self.metrics_with(&[])
+        self.metrics_with(&[], None)
     }
 
-    /// The same, with what a store holds.
+    /// The same, with what a store holds and whether it is `available`.
     #[doc(hidden)]
-    pub fn metrics_with(&self, tallies: &[Tally]) -> String {
+    pub fn metrics_with(&self, tallies: &[Tally], available: Option<bool>) -> String {
         let (mut registry, mut text) = (Registry::with_prefix("amparo"), String::new());
+        if let Some(available) = available {
+            registry.register(
+                "store_available",
+                "1 while the store takes writes",
+                ConstGauge::new(i64::from(available)),
+            );
+        }
         self.shared.metrics.register(&mut registry, &self.status_with(tallies), tallies);
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string cannot fail");
         text

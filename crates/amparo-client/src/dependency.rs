@@ -1,9 +1,11 @@
 //! A dependency at run time: its configuration, connections and guards.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use amparo_core::Fingerprint;
+use amparo_core::evidence::Measure;
 use amparo_core::guards::{Guards, LaneId, Lanes};
 use amparo_core::redact::Redactor;
 use amparo_core::route::Route;
@@ -14,7 +16,10 @@ use crate::config::DependencyConfig;
 use crate::metrics::Meters;
 use crate::oauth2::Tokens;
 use crate::queue::Keeper;
+use crate::spans::Exporter;
+use crate::trace::Trace;
 use crate::transport::Pool;
+use crate::witness::{Vitals, Witness};
 
 /// A reload makes a new one; a call keeps the one that it began with.
 pub(crate) struct Dependency {
@@ -28,11 +33,21 @@ pub(crate) struct Dependency {
     pub shared: Arc<Shared>,
     /// Who is called and as whom, apart from what a request's own headers say.
     pub account: Fingerprint,
+    pub witness: Arc<Witness>,
+    pub exporter: Option<Arc<Exporter>>,
+    /// By route.
+    vitals: Vec<OnceLock<Arc<Vitals>>>,
+    table_version: OnceLock<String>,
 }
 
 impl Dependency {
     /// Takes over the guards of `old`, and its connections and token if their settings are the same.
-    pub fn new(mut config: DependencyConfig, old: Option<&Dependency>, shared: &Arc<Shared>) -> Dependency {
+    pub fn new(
+        mut config: DependencyConfig,
+        old: Option<&Dependency>,
+        shared: &Arc<Shared>,
+        exporter: Option<Arc<Exporter>>,
+    ) -> Dependency {
         let guards = old.map_or_else(Arc::default, |old| old.guards.clone());
         for (route, own) in config.rules.routes.iter_mut().zip(&config.own_guards) {
             let lane = |own: bool| if own { guards.lock().lane_of(&route.name) } else { LaneId::default() };
@@ -47,7 +62,13 @@ impl Dependency {
             same.cloned().unwrap_or_else(|| Tokens::new(credentials.clone()))
         });
         let client = config.oauth2.as_ref().map_or(&[][..], |credentials| credentials.account.bytes());
+        let witness: Arc<Witness> = old.map_or_else(Arc::default, |old| old.witness.clone());
+        witness.someone_acted();
         Dependency {
+            witness,
+            exporter: exporter.filter(|_| config.receiver.is_none()),
+            vitals: vec![OnceLock::new(); config.rules.routes.len()],
+            table_version: OnceLock::new(),
             pool: same_pool.cloned().unwrap_or_else(|| Pool::new(config.endpoint.clone())),
             guards,
             tokens,
@@ -61,6 +82,29 @@ impl Dependency {
 
     pub fn routes(&self) -> &[Route] {
         &self.config.rules.routes
+    }
+
+    pub fn keeps_evidence(&self) -> bool {
+        self.shared.recording.load(Relaxed) && self.config.receiver.is_none()
+    }
+
+    pub fn records_dropped(&self, calls: u64) {
+        self.meters.records_dropped(calls);
+        self.witness.put_back([((Arc::default(), Measure::Dropped), calls)].into());
+    }
+
+    pub fn vitals(&self, route: usize) -> &Vitals {
+        let shared = || self.witness.vitals.lock().entry(self.routes()[route].name.clone()).or_default().clone();
+        self.vitals[route].get_or_init(shared)
+    }
+
+    pub fn table_version(&self) -> &str {
+        self.table_version.get_or_init(|| self.config.rules.table.version())
+    }
+
+    /// Where the spans of this trace go, if they are wanted.
+    pub fn exporter(&self, trace: &Trace) -> Option<&Arc<Exporter>> {
+        self.exporter.as_ref().filter(|exporter| trace.is_sampled(exporter.config.sample))
     }
 
     pub fn keeper(&self) -> Option<Arc<Box<dyn Keeper>>> {

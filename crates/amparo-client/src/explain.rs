@@ -1,6 +1,6 @@
 //! What the table makes of a response that was saved, with no call behind it.
 
-use amparo_core::table::{Facts, Judgement, Verdict};
+use amparo_core::table::{Facts, Judgement, Transport, Verdict};
 use amparo_core::{Request, route};
 use bytes::Bytes;
 use http::{Method, Response};
@@ -37,6 +37,17 @@ pub struct PartExplanation {
     pub verdict: Verdict,
 }
 
+/// What a stored attempt tells of its request.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Replay<'a> {
+    pub route: Option<&'a str>,
+    pub keyed: bool,
+    pub queued: bool,
+    /// How it ended, if it had no answer.
+    pub transport: Option<Transport>,
+}
+
 impl Rules {
     /// Judges `response` as the answer to this request. Without a `target`, the `parts` of any route that fit it apply.
     pub fn explain(
@@ -48,7 +59,28 @@ impl Rules {
         response: Response<Bytes>,
     ) -> Explanation {
         let request = Request { method, target: target.unwrap_or("/").into(), body: data, ..Request::default() };
-        let route = &self.routes[route::select(&self.routes, &request)];
+        self.judge_saved(url, &request, target.is_none(), &Replay::default(), response)
+    }
+
+    /// Judges a stored attempt anew.
+    #[doc(hidden)]
+    pub fn replay(&self, url: &Url, request: &Request, replay: &Replay, response: Response<Bytes>) -> Explanation {
+        self.judge_saved(Some(url), request, false, replay, response)
+    }
+
+    fn judge_saved(
+        &self,
+        url: Option<&Url>,
+        request: &Request,
+        any_parts: bool,
+        replay: &Replay,
+        response: Response<Bytes>,
+    ) -> Explanation {
+        let first = route::select(&self.routes, request);
+        // Its `when` may have tested what is masked or cut in the record.
+        let named =
+            self.routes[..first].iter().find(|route| route.when.is_some() && Some(&*route.name) == replay.route);
+        let route = named.unwrap_or(&self.routes[first]);
         let (policy, now, (head, body)) = (&route.policy, clock::now(), response.into_parts());
         let shape = Shape::of(head.status, &head.headers, policy);
         let answer = Answer { status: head.status, headers: head.headers, body, rest: None, shape };
@@ -57,15 +89,20 @@ impl Rules {
         let facts = Facts {
             method: Some(&request.method),
             route: Some(route),
+            keyed: replay.keyed,
+            queued: replay.queued,
             url: url.map(|url| (url, request.target.as_str())),
             expect: policy.expect.as_ref(),
             ..Facts::default()
         };
-        let facts = facts.answered(answer.status, &answer.headers, body.as_ref());
+        let facts = match replay.transport {
+            Some(transport) => facts.unanswered(transport),
+            None => facts.answered(answer.status, &answer.headers, body.as_ref()),
+        };
         let mut judgement = self.table.judge(&facts, now);
         let mut failures = Vec::new();
         if judgement.row.then == Verdict::Ok {
-            let others = self.routes.iter().filter(|_| target.is_none());
+            let others = self.routes.iter().filter(|_| any_parts);
             let mut described = [route].into_iter().chain(others).filter_map(|route| route.policy.parts.as_ref());
             match described.find_map(|parts| parts.failures(&facts, &self.table, now)) {
                 Some(found) => failures = found,
@@ -87,7 +124,7 @@ impl Rules {
             origin: row.origin.name(),
             route: route.name.clone(),
             action: row.action.clone(),
-            error_key: self.table.error_key(&facts).filter(|_| row.then != Verdict::Ok),
+            error_key: self.table.error_key(&facts).filter(|_| row.then != Verdict::Ok).map(|key| key.value),
             parts: failures.into_iter().map(part).collect(),
         }
     }

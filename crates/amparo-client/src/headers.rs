@@ -9,6 +9,7 @@ pub const CAUSE: HeaderName = HeaderName::from_static("amparo-cause");
 pub const VERDICT: HeaderName = HeaderName::from_static("amparo-verdict");
 pub const CALL: HeaderName = HeaderName::from_static("amparo-call");
 pub const VERIFIED: HeaderName = HeaderName::from_static("amparo-verified");
+pub const DRILL: HeaderName = HeaderName::from_static("amparo-drill");
 pub const PENDING: HeaderName = HeaderName::from_static("amparo-pending");
 pub const PROXY_STATUS: HeaderName = HeaderName::from_static("proxy-status");
 pub const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");

@@ -18,17 +18,22 @@ mod client;
 pub mod clock;
 pub mod config;
 mod dependency;
+mod drill;
 mod explain;
 mod headers;
 mod metrics;
 mod oauth2;
+#[doc(hidden)]
+pub mod observe;
 mod problem;
 #[doc(hidden)]
 pub mod queue;
+mod spans;
 mod stale;
 mod status;
 mod trace;
 mod transport;
+mod witness;
 
 pub use body::Body;
 pub use client::Client;

@@ -34,6 +34,8 @@ pub(crate) struct Metrics {
     retries: Family<Labels, Counter>,
     probes: Family<Labels, Counter>,
     cuts: Family<Labels, Counter>,
+    dropped_records: Family<Labels, Counter>,
+    pub dropped_spans: Counter,
     call_seconds: Histograms,
     attempt_seconds: Histograms,
 }
@@ -41,8 +43,18 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub fn new() -> Metrics {
         let histograms = || Histograms::new_with_constructor(|| Histogram::new(BUCKETS));
-        let (calls, attempts, retries, probes, cuts) = Default::default();
-        Metrics { calls, attempts, retries, probes, cuts, call_seconds: histograms(), attempt_seconds: histograms() }
+        let (calls, attempts, retries, probes, cuts, dropped_records, dropped_spans) = Default::default();
+        Metrics {
+            calls,
+            attempts,
+            retries,
+            probes,
+            cuts,
+            dropped_records,
+            dropped_spans,
+            call_seconds: histograms(),
+            attempt_seconds: histograms(),
+        }
     }
 
     /// Registers every series, with the guards' state as it is now.
@@ -52,6 +64,8 @@ impl Metrics {
         registry.register("retries", "Repeats by the cause that they followed and their result", self.retries.clone());
         registry.register("probes", "Verify probes by what they found", self.probes.clone());
         registry.register("cut_answers", "Streamed answers that did not reach their end", self.cuts.clone());
+        registry.register("dropped_records", "Failed calls that were only counted", self.dropped_records.clone());
+        registry.register("dropped_spans", "Spans that did not reach the collector", self.dropped_spans.clone());
         registry.register("call_duration_seconds", "Time until a call's answer starts", self.call_seconds.clone());
         registry.register("attempt_duration_seconds", "Time until an attempt is judged", self.attempt_seconds.clone());
         let [state, in_flight, waiting, in_doubt]: [Family<Labels, Gauge>; 4] = Default::default();
@@ -89,7 +103,8 @@ fn register_jobs(registry: &mut Registry, dependencies: &[DependencyStatus], tal
     for tally in tallies {
         // An outbox row can name anything, and labels must stay few.
         let known = dependencies.binary_search_by(|own| own.name.cmp(&tally.dependency)).is_ok();
-        let dependency = if known { &tally.dependency } else { "_unknown" };
+        let other = if tally.dependency.starts_with("_alerts.") { "_alerts" } else { "_unknown" };
+        let dependency = if known { &tally.dependency } else { other };
         let own = labels(dependency, &[("state", tally.state.name()), ("cause", &tally.cause)]);
         jobs.get_or_create(&own).inc_by(tally.count as i64);
         if !tally.state.has_ended() {
@@ -161,6 +176,10 @@ impl Meters {
                 .inc();
         }
         self.attempt_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn records_dropped(&self, calls: u64) {
+        self.metrics.dropped_records.get_or_create(&labels(&self.dependency, &[])).inc_by(calls);
     }
 
     pub fn cut(&self) {

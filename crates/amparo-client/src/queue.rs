@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use amparo_core::guards::{Room, Spent};
-use amparo_core::job::{Job, Names, State};
+use amparo_core::job::{Job, Names, Origin, State};
 use amparo_core::policy::{Budget, Policy};
 use amparo_core::table::Table;
 use amparo_core::{Fingerprint, Moment, route};
@@ -125,6 +125,8 @@ impl Client {
     /// `None` lets the store go.
     pub fn keep_with(&self, keeper: Option<Box<dyn Keeper>>) {
         self.shared.stale.track();
+        self.shared.recording.store(keeper.is_some(), Relaxed);
+        drop(self.take_calls());
         self.shared.keeper.store(keeper.map(Arc::new));
     }
 
@@ -135,9 +137,18 @@ impl Client {
         Some(Way { route: routes.iter().position(|own| own.name == route).unwrap_or(routes.len() - 1), dependency })
     }
 
+    /// Only an alert reaches a receiver.
+    pub(crate) fn reached_by(&self, name: &str, origin: Origin) -> Option<Arc<Dependency>> {
+        self.dependencies
+            .load()
+            .get(name)
+            .filter(|own| own.config.receiver.is_none() || origin == Origin::Alert)
+            .cloned()
+    }
+
     /// The route that a job's request takes now.
     pub fn way_of(&self, job: &Job) -> Option<Way> {
-        let dependency = self.dependencies.load().get(&job.dependency)?.clone();
+        let dependency = self.reached_by(&job.dependency, job.origin)?;
         let (routes, request) = (dependency.routes(), &job.request);
         let first = route::select(routes, request);
         // Its `when` may test what is not stored, such as a header that the configuration replaces.

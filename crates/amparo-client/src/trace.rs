@@ -4,69 +4,94 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 pub(crate) const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
+const SAMPLED: u8 = 1;
 
-/// A `traceparent`: `00-<trace id>-<parent id>-<flags>`.
 #[derive(Clone, Copy)]
-pub(crate) struct Trace([u8; 55]);
+pub(crate) struct Trace {
+    id: [u64; 2],
+    /// The caller's span, or 0.
+    parent: u64,
+    /// The call's own.
+    pub span: u64,
+    flags: u8,
+}
 
-const TRACE_ID: std::ops::Range<usize> = 3..35;
-const PARENT_ID: std::ops::Range<usize> = 36..52;
+pub(crate) fn span_id() -> u64 {
+    fastrand::u64(1..)
+}
 
-fn randomise(digits: &mut [u8]) {
-    for chunk in digits.chunks_mut(16) {
-        let random = fastrand::u64(1..);
-        for (place, digit) in chunk.iter_mut().enumerate() {
-            *digit = b"0123456789abcdef"[(random >> (place * 4)) as usize & 0xf];
-        }
+fn write_hex(digits: &mut [u8], number: u64) {
+    for (place, digit) in digits.iter_mut().rev().enumerate() {
+        *digit = b"0123456789abcdef"[(number >> (place * 4)) as usize & 0xf];
     }
 }
 
+fn read_hex(digits: &[u8]) -> Option<u64> {
+    let value = |digit: &u8| char::from(*digit).to_digit(16).filter(|_| !digit.is_ascii_uppercase());
+    digits.iter().try_fold(0, |number, digit| Some(number << 4 | u64::from(value(digit)?)))
+}
+
 impl Trace {
+    fn new() -> Trace {
+        Trace { id: [span_id(), span_id()], parent: 0, span: span_id(), flags: SAMPLED }
+    }
+
     /// Takes the caller's trace out of its headers, or starts one. With `forward` false, the provider gets no trace state.
     pub fn take(headers: &mut HeaderMap, forward: bool) -> Trace {
         let given = headers.remove(TRACEPARENT).and_then(|value| Trace::parse(value.as_bytes()));
+        let given = given.filter(|trace| trace.parent != 0);
         if given.is_none() || !forward {
             headers.remove(TRACESTATE);
         }
-        given.unwrap_or_else(|| {
-            let mut text = *b"00-00000000000000000000000000000000-0000000000000000-01";
-            randomise(&mut text[TRACE_ID]);
-            Trace(text)
-        })
+        given.unwrap_or_else(Trace::new)
     }
 
     /// The trace that [`text`](Self::text) gave, or else a new one.
     pub fn resume(text: &str) -> Trace {
-        Trace::parse(text.as_bytes()).unwrap_or_else(|| Trace::take(&mut HeaderMap::new(), false))
+        Trace::parse(text.as_bytes()).unwrap_or_else(Trace::new)
     }
 
-    pub fn text(&self) -> String {
-        let value = if Trace::parse(&self.0).is_some() { self.0.to_vec() } else { self.child().as_bytes().to_vec() };
-        String::from_utf8_lossy(&value).into()
+    /// For a job, whose deliveries lie below this call's span if it `had_span`, and otherwise below its caller's.
+    pub fn text(&self, had_span: bool) -> String {
+        String::from_utf8_lossy(self.child(if had_span { self.span } else { self.parent }).as_bytes()).into()
     }
 
+    /// `00-<trace id>-<parent id>-<flags>`.
     fn parse(value: &[u8]) -> Option<Trace> {
         let (head, rest) = value.split_first_chunk::<55>()?;
-        let shaped = head.iter().enumerate().all(|(at, byte)| match at {
-            2 | 35 | 52 => *byte == b'-',
-            _ => matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
-        });
+        let (version, id) = (read_hex(&head[..2])?, [read_hex(&head[3..19])?, read_hex(&head[19..35])?]);
+        let trace =
+            Trace { id, parent: read_hex(&head[36..52])?, span: span_id(), flags: read_hex(&head[53..])? as u8 };
         // Later versions may add fields; version 00 has none, and ff is not a version.
-        let version_fits = &head[..2] != b"ff" && (rest.is_empty() || (&head[..2] != b"00" && rest[0] == b'-'));
-        let ids_set = [TRACE_ID, PARENT_ID].into_iter().all(|id| head[id].iter().any(|digit| *digit != b'0'));
-        let mut text = *head;
-        text[..2].copy_from_slice(b"00");
-        (shaped && version_fits && ids_set).then_some(Trace(text))
+        let version_fits = version != 0xff && (rest.is_empty() || (version != 0 && rest[0] == b'-'));
+        (version_fits && id != [0; 2] && [2, 35, 52].iter().all(|at| head[*at] == b'-')).then_some(trace)
     }
 
-    pub fn id(&self) -> &str {
-        str::from_utf8(&self.0[TRACE_ID]).unwrap_or_default()
+    pub fn id(&self) -> String {
+        format!("{:016x}{:016x}", self.id[0], self.id[1])
+    }
+
+    pub fn id_bytes(&self) -> Vec<u8> {
+        self.id.map(u64::to_be_bytes).concat()
+    }
+
+    pub fn parent(&self) -> Option<u64> {
+        Some(self.parent).filter(|parent| *parent != 0)
+    }
+
+    /// The share is taken by the id, so that every node and delivery decides alike.
+    pub fn is_sampled(&self, share: f64) -> bool {
+        const RANDOM: u64 = 1 << 52;
+        self.flags & SAMPLED != 0 && ((self.id[1] % RANDOM) as f64) < share * RANDOM as f64
     }
 
     /// The `traceparent` of one outgoing request.
-    pub fn child(&self) -> HeaderValue {
-        let mut text = self.0;
-        randomise(&mut text[PARENT_ID]);
+    pub fn child(&self, span: u64) -> HeaderValue {
+        let mut text = *b"00-00000000000000000000000000000000-0000000000000000-00";
+        write_hex(&mut text[3..19], self.id[0]);
+        write_hex(&mut text[19..35], self.id[1]);
+        write_hex(&mut text[36..52], span);
+        write_hex(&mut text[53..], self.flags.into());
         HeaderValue::from_bytes(&text).expect("hexadecimal digits and dashes")
     }
 }

@@ -27,6 +27,9 @@ pub struct Policy {
     pub queued: bool,
     pub expires: Option<Duration>,
     pub callback: Option<Callback>,
+    pub alerts: Alerts,
+    /// Its calls may be made to fail on purpose.
+    pub drills: bool,
     /// Whose breaker, bulkhead and rate limit this route uses.
     pub lanes: Lanes,
     pub fallback: Vec<Fallback>,
@@ -147,6 +150,16 @@ pub struct Queue {
     pub keep: Duration,
 }
 
+/// Each limit is `None` if it is switched off.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Alerts {
+    pub error_rate: Option<f64>,
+    pub p99: Option<Duration>,
+    pub job_age: Option<Duration>,
+    /// `for`: how long the first two must be exceeded.
+    pub lasting: Duration,
+}
+
 /// Where a job's end is posted.
 #[derive(Clone, Debug)]
 pub struct Callback {
@@ -215,6 +228,8 @@ impl Default for Policy {
             queued: false,
             expires: None,
             callback: None,
+            alerts: Alerts { error_rate: Some(0.2), p99: Some(secs(5)), job_age: Some(secs(3600)), lasting: secs(60) },
+            drills: false,
             lanes: Lanes::default(),
             fallback: Vec::new(),
             read: None,

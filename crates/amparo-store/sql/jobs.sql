@@ -35,6 +35,7 @@ WHERE 1 = 1
     AND NOT EXISTS ({same_write}) -- if :write
     AND NOT EXISTS (SELECT 1 FROM amparo_relayed WHERE name = :row) -- if :row
     AND EXISTS (SELECT 1 FROM amparo_jobs WHERE id = :parent AND token = :parents_token) -- if :parent
+    AND EXISTS (SELECT 1 FROM amparo_alerts WHERE name = :alert AND token = :alerts_token) -- if :alert
     AND NOT EXISTS (SELECT 1 FROM amparo_jobs WHERE id = :id) -- if :again
 
 -- name: rival

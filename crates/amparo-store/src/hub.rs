@@ -9,8 +9,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::db::{Db, Fault, Output, Result, Unit};
+use crate::evidence::Evidence;
 use crate::inbox::Notices;
 use crate::jobs::Census;
+use crate::watch::Watch;
 use crate::worker::{Lanes, Leases};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -22,6 +24,8 @@ pub struct Hub {
     pub leases: Leases,
     pub census: Census,
     pub notices: Notices,
+    pub evidence: Evidence,
+    pub watch: Watch,
     /// Something that may hold a credential has been deleted or overwritten since the last scrub.
     pub erased: AtomicBool,
     /// Work that closing waits for.
@@ -44,6 +48,8 @@ impl Hub {
             leases: Leases::default(),
             census: Census::default(),
             notices: Notices::default(),
+            evidence: Evidence::default(),
+            watch: Watch::default(),
             erased: AtomicBool::new(false),
             tasks,
             stopping: closed.child_token(),

@@ -1,4 +1,4 @@
-//! What makes Amparo durable: jobs and their worker, the inbox and the outbox, on SQLite or PostgreSQL.
+//! What makes Amparo durable: jobs and their worker, the inbox, the outbox and the evidence, on SQLite or PostgreSQL.
 //!
 //! Opening a [`Store`] for a [`Client`](amparo_client::Client) lets that client accept jobs, and keeps its budgets, its
 //! writes in doubt and its stale copies across restarts.
@@ -22,6 +22,7 @@
 //! ```
 
 mod db;
+mod evidence;
 mod hub;
 mod inbox;
 mod jobs;
@@ -29,8 +30,11 @@ mod keeper;
 mod outbox;
 mod stale;
 mod store;
+mod watch;
 mod worker;
 
+pub use evidence::{CallFilter, ReportFilter};
 pub use inbox::{Act, Edit, JobFilter, Pick};
 pub use outbox::{Dialect, outbox_schema};
 pub use store::{OpenError, Store};
+pub use watch::DrillOrder;

@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use amparo_client::config::Database;
 use amparo_client::{Client, Config, DependencyStatus, Problem};
-use amparo_core::job::{Hand, Job, Origin};
+use amparo_core::job::{Job, Origin};
 use serde_json::Value;
 
 use crate::db::Db;
+use crate::evidence::{self, CallFilter, ReportFilter};
 use crate::hub::Hub;
-use crate::inbox::{self, Act, JobFilter, Pick};
+use crate::inbox::{self, Act, JobFilter, Pick, hand};
 use crate::keeper::StoreKeeper;
 use crate::outbox::Relays;
+use crate::watch::{self, DrillOrder};
 use crate::{jobs, stale, worker};
 
 /// How long opening waits for the stale copies. The rest follow in the background.
 const WARM_UP: Duration = Duration::from_secs(2);
-const MAX_BY: usize = 200;
-const MAX_NOTE: usize = 2000;
 
 /// An open store, with its worker and its outbox relays running on the tokio runtime.
 ///
@@ -42,13 +42,6 @@ impl fmt::Display for OpenError {
 
 impl std::error::Error for OpenError {}
 
-fn hand(by: &str, note: Option<&str>) -> Result<Hand, Problem> {
-    if !(1..=MAX_BY).contains(&by.trim().len()) || note.is_some_and(|note| note.len() > MAX_NOTE) {
-        return Err(Problem::bad_request(format!("`by` takes 1 to {MAX_BY} bytes, and `note` up to {MAX_NOTE}.")));
-    }
-    Ok(Hand { by: by.trim().into(), note: note.map(String::from) })
-}
-
 impl Store {
     /// Opens `config`'s store for `client`, creating or migrating it. One that is only down is waited for in the
     /// background.
@@ -61,6 +54,9 @@ impl Store {
         if hub.db.trouble().is_none() {
             let _ = tokio::time::timeout(WARM_UP, loaded).await;
         }
+        hub.evidence.configure(&config.server);
+        evidence::start(&hub);
+        watch::start(&hub);
         worker::start(&hub);
         inbox::start(&hub);
         hub.every(Duration::from_millis(500), &hub.closed, stale::flush);
@@ -70,11 +66,12 @@ impl Store {
         Ok(store)
     }
 
-    /// Follows `config`'s outboxes. Its dependencies come through [`Client::reload`].
+    /// Follows `config`'s outboxes and bounds on evidence. Its dependencies come through [`Client::reload`].
     pub fn reload(&self, config: &Config) {
         if config.server.store != self.database {
             tracing::warn!("server.store takes effect at the next start");
         }
+        self.hub.evidence.configure(&config.server);
         self.relays.arrange(&self.hub, &config.outboxes);
     }
 
@@ -87,7 +84,11 @@ impl Store {
     pub async fn close(&self) {
         self.stop_work();
         self.hub.tasks.wait().await;
-        let _ = tokio::join!(stale::flush(self.hub.clone()), inbox::flush(self.hub.clone()));
+        let _ = tokio::join!(
+            stale::flush(self.hub.clone()),
+            inbox::flush(self.hub.clone()),
+            evidence::collect(self.hub.clone(), true)
+        );
         self.hub.closed.cancel();
     }
 
@@ -103,7 +104,7 @@ impl Store {
 
     /// [`Client::metrics`], with the jobs.
     pub async fn metrics(&self) -> String {
-        self.hub.client.metrics_with(&jobs::tallies(&self.hub).await)
+        self.hub.client.metrics_with(&jobs::tallies(&self.hub).await, Some(self.trouble().is_none()))
     }
 
     async fn find(&self, id: &str) -> Result<Job, Problem> {
@@ -151,6 +152,45 @@ impl Store {
     /// The progress of an act on a cause.
     pub async fn sweep(&self, id: &str) -> Result<Value, Problem> {
         inbox::progress(&self.hub, id).await
+    }
+
+    /// One page of the calls that had a failure, newest first.
+    pub async fn calls(&self, filter: &CallFilter) -> Result<Value, Problem> {
+        evidence::calls(&self.hub, filter).await
+    }
+
+    /// What the evidence says of each cause and route, with proposals.
+    pub async fn report(&self, filter: &ReportFilter) -> Result<Value, Problem> {
+        evidence::report(&self.hub, filter).await
+    }
+
+    /// A dependency's table, and its earlier versions.
+    pub async fn table(&self, dependency: &str) -> Result<Value, Problem> {
+        evidence::table(&self.hub, dependency).await
+    }
+
+    /// The alerts that are firing, and those that were resolved within a day.
+    pub async fn alerts(&self) -> Result<Value, Problem> {
+        Ok(watch::alerts(&self.hub).await?)
+    }
+
+    /// This node's figures for each second of the last five minutes that is later than `after`, in Unix time.
+    pub fn series(&self, after: u64) -> Value {
+        watch::series(&self.hub, after)
+    }
+
+    /// The drills that are under way.
+    pub fn drills(&self) -> Value {
+        watch::drills(&self.hub)
+    }
+
+    pub async fn start_drill(&self, order: DrillOrder) -> Result<Value, Problem> {
+        watch::start_drill(&self.hub, order).await
+    }
+
+    /// Gives the drills that remain.
+    pub async fn stop_drill(&self, dependency: &str) -> Result<Value, Problem> {
+        watch::stop_drill(&self.hub, dependency).await
     }
 }
 

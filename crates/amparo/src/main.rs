@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod demo;
 mod logging;
+mod patch;
 mod server;
 
 use std::process::ExitCode;
@@ -27,6 +28,10 @@ fn main() -> ExitCode {
         Command::Status(args) => commands::status::run(config, args),
         Command::Inbox(args) => commands::inbox::run(config, args),
         Command::Jobs(args) => commands::jobs::run(config, *args),
+        Command::Calls(args) => commands::calls::run(config, *args),
+        Command::Report(args) => commands::report::run(config, args),
+        Command::Backtest(args) => commands::backtest::run(config, args),
+        Command::Drill(args) => commands::drill::run(config, args),
         Command::Outbox(args) => commands::outbox::run(args),
     };
     result.unwrap_or_else(|error| {

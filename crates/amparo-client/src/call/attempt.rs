@@ -5,7 +5,9 @@ use std::sync::Arc;
 use amparo_core::Request;
 use amparo_core::content::Document;
 use amparo_core::engine::{Effect, Finding, Probed};
+use amparo_core::evidence::ErrorKey;
 use amparo_core::parts::Gathering;
+use amparo_core::redact::Redactor;
 use amparo_core::route::Route;
 use amparo_core::table::{Facts, Judgement, Row, Table, Verdict};
 use amparo_core::verify::Probe;
@@ -14,6 +16,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use crate::clock;
 use crate::dependency::Dependency;
+use crate::drill::Mishap;
 use crate::oauth2::NoToken;
 use crate::queue::Lease;
 use crate::trace::{TRACEPARENT, Trace};
@@ -25,6 +28,9 @@ pub(super) struct Sender<'d> {
     pub dependency: &'d Dependency,
     pub route: &'d Route,
     pub trace: Trace,
+    /// The span of the request that goes out next.
+    pub span: u64,
+    pub drill: Option<&'d Mishap>,
     /// The request is a job's.
     pub queued: bool,
     /// The row of the job's attempt before this one.
@@ -38,7 +44,7 @@ pub(super) struct Attempt<'d> {
     pub finding: Finding,
     pub miss: Option<Miss>,
     /// The provider's own name for the error.
-    pub error_key: Option<String>,
+    pub error_key: Option<Box<ErrorKey>>,
     /// The answer is a failure that shows some of the write carried out.
     pub partial: bool,
 }
@@ -80,12 +86,17 @@ impl<'d> Sender<'d> {
         judged: impl FnOnce(StatusCode, &HeaderMap) -> bool,
     ) -> Result<(Answer, bool), Miss> {
         let (policy, mut token) = (&self.route.policy, None::<HeaderValue>);
+        if let Some(mishap) = self.drill
+            && let Some(result) = Box::pin(mishap.play(policy, span)).await
+        {
+            return result.map(|answer| (answer, false)).map_err(Miss::Provider);
+        }
         if let Some(tokens) = &self.dependency.tokens {
             token = Some(Box::pin(tokens.get(policy, span)).await.map_err(Miss::Token)?);
             span.now = clock::now();
         }
         let extra = [
-            policy.trace.then(|| (TRACEPARENT, self.trace.child())),
+            policy.trace.then(|| (TRACEPARENT, self.trace.child(self.span))),
             token.clone().map(|token| (AUTHORIZATION, token)),
         ];
         let answer =
@@ -160,7 +171,10 @@ impl<'d> Sender<'d> {
             parts.take_failure(attempt.judgement.row, attempt.finding.effect);
         }
         if attempt.finding.verdict != Verdict::Ok {
-            attempt.error_key = table.error_key(&facts);
+            attempt.error_key = table.error_key(&facts).map(|key| {
+                let value = self.dependency.wary(Redactor::of(policy, request, true)).scrub_text(&key.value);
+                Box::new(ErrorKey { value, ..key })
+            });
         }
         attempt
     }
@@ -199,21 +213,24 @@ impl<'d> Sender<'d> {
             Miss::Provider(_) => {}
         }
         let error_key = if let Miss::Token(no_token) = &miss { no_token.code() } else { None };
+        let error_key =
+            error_key.map(|value| Box::new(ErrorKey { value, condition: String::new(), place: String::new() }));
         Attempt { judgement, finding, miss: Some(miss), error_key, partial: false }
     }
 
     /// Asks whether `write` was applied. If it was, the probe's answer comes back judged as the write's own.
     pub async fn probe(&self, probe: &Probe, write: &Request, span: Span) -> (Probed, Option<(Attempt<'d>, Answer)>) {
-        let (mut answer, stale_token) = match self.send(&probe.request, span, |_, _| false).await {
-            Ok(answered) => answered,
-            Err(miss) => {
-                let Attempt { finding, .. } = self.judge_miss(&probe.request, miss, span);
-                return (
-                    if finding.verdict.may_pass() { Probed::Failed(finding.hint) } else { Probed::Hopeless },
-                    None,
-                );
-            }
-        };
+        let (mut answer, stale_token) =
+            match (Sender { drill: None, ..*self }).send(&probe.request, span, |_, _| false).await {
+                Ok(answered) => answered,
+                Err(miss) => {
+                    let Attempt { finding, .. } = self.judge_miss(&probe.request, miss, span);
+                    return (
+                        if finding.verdict.may_pass() { Probed::Failed(finding.hint) } else { Probed::Hopeless },
+                        None,
+                    );
+                }
+            };
         let policy = &self.route.policy;
         let narrowed = {
             let text = answer.text(policy.limits.inspect);

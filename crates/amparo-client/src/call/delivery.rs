@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use amparo_core::ending::Outcome;
 use amparo_core::engine::{Identity, Next};
+use amparo_core::evidence::Kind;
 use amparo_core::job::{Job, State, Turn, name_in};
 use amparo_core::redact::Redactor;
+use amparo_core::table::Verdict;
 use amparo_core::{Request, Response};
 use bytes::BytesMut;
 use http::StatusCode;
@@ -65,9 +68,16 @@ pub(crate) async fn deliver(dependency: &Arc<Dependency>, index: usize, job: &mu
     let trace = prepared.trace;
     let seat = Seat { dependency: dependency.clone(), route: index, call, trace, unanswered_since: None, write: None };
     let after = job.cause.as_deref().and_then(|cause| table.row(cause));
-    let sender = Sender { dependency, route, trace, queued: true, after, lease: Some(lease) };
+    let sender = Sender { dependency, route, trace, span: 0, drill: None, queued: true, after, lease: Some(lease) };
     let restored = parts.as_mut().zip(job.parts.as_ref()).map(|(parts, kept)| parts.restore(kept, table));
-    let mut run = Run::new(seat, sender, &prepared, parts);
+    let (began, earlier) = (clock::now(), job.call.attempts());
+    let mut run = Run::new(seat, sender, &prepared, parts, began);
+    if earlier > 0 {
+        run.trail().troubled = true;
+        let by_row =
+            || after.filter(|row| row.then.may_pass()).map(|row| Kind { cause: row.name.clone(), ..Kind::default() });
+        job.failure.clone().or_else(by_row).into_iter().for_each(|kind| run.trail().follow(kind));
+    }
     run.progress.envelope = restored.map(|()| Box::new(envelope(job)));
     let exhausted = run.progress.parts.as_ref().is_some_and(|parts| parts.is_exhausted());
     let next = if exhausted { Ok(Next::Done) } else { run.turn().await };
@@ -76,7 +86,7 @@ pub(crate) async fn deliver(dependency: &Arc<Dependency>, index: usize, job: &mu
     }
     run.conclude(matches!(next, Ok(Next::Done | Next::GiveUp)));
     run.seat.release_slot();
-    let Run { mut seat, progress, .. } = run;
+    let Run { mut seat, progress, trail, .. } = run;
     job.call = std::mem::take(&mut seat.call);
     if let Some(answer) = &progress.answer {
         job.response = Some(stored_answer(sender, &prepared.request, answer));
@@ -96,6 +106,21 @@ pub(crate) async fn deliver(dependency: &Arc<Dependency>, index: usize, job: &mu
     let attempt = progress.last.as_ref().map(|last| (last.judgement.row, last.finding));
     let pending = progress.pending.as_ref().map_or(&[][..], |pending| &pending.rows);
     job.take_turn(&Turn { next, attempt, probe_failed: progress.probe_failed, pending }, policy, clock::now());
+    if let Some((_, finding)) = attempt {
+        let error = !matches!(finding.verdict, Verdict::Ok | Verdict::Close);
+        dependency.vitals(index).call(clock::now().since(began), error, &policy.alerts);
+    }
+    if let Some(mut trail) = trail {
+        let outcome = match job.state() {
+            State::Done => Outcome::Ok,
+            State::Waiting => Outcome::Deferred,
+            _ if job.in_doubt() => Outcome::Unknown,
+            _ => Outcome::Failed,
+        };
+        job.failure = trail.last_failure().cloned();
+        (trail.id, trail.operation, trail.ending) =
+            (Some(job.id.clone()), job.operation.clone(), (outcome, job.cause.clone()));
+    }
     if job.in_inbox || (attempt.is_some() && job.state() != State::Done) {
         tracing::warn!(
             dependency = job.dependency,
@@ -106,7 +131,7 @@ pub(crate) async fn deliver(dependency: &Arc<Dependency>, index: usize, job: &mu
             attempts = job.call.attempts(),
             in_doubt = job.in_doubt(),
             trace = trace.id(),
-            error_key = progress.last.as_ref().and_then(|last| last.error_key.as_deref()),
+            error_key = progress.last.as_ref().and_then(|last| last.error_key.as_ref()).map(|key| &key.value),
             detail = job.detail,
             "delivery failed"
         );

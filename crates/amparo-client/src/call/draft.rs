@@ -44,7 +44,8 @@ pub(super) fn job(dependency: &Dependency, route: &Route, prepared: &Prepared, o
     let key = carried.or(terms.and_then(|terms| terms.callers_key.as_ref())).cloned();
     let key = key.unwrap_or_else(|| make_key(prepared.identity.write));
     let mut job = Job::new(job_id(), &dependency.config.name, origin, request, key, now);
-    (job.route, job.trace) = (route.name.clone(), prepared.trace.text());
+    let called = matches!(origin, Origin::Async | Origin::Deferred | Origin::Call);
+    (job.route, job.trace) = (route.name.clone(), prepared.trace.text(called));
     job.call = Call::new(policy, &sent.method, prepared.identity, None, now).queued();
     let expires = terms.and_then(|terms| terms.options.expires).or(policy.expires);
     job.expires = expires.filter(|_| origin != Origin::Call).map(|after| Moment::NEVER.min(now + after));
@@ -74,7 +75,7 @@ impl Client {
     #[doc(hidden)]
     pub fn job_from(&self, draft: Draft) -> Job {
         let Draft { dependency: name, origin, mut request, flaw } = draft;
-        let (dependency, now) = (self.dependencies.load().get(&name).cloned(), clock::now());
+        let (dependency, now) = (self.reached_by(&name, origin), clock::now());
         let options = Options::of(&request.headers);
         headers::pass_on(&mut request.headers, Version::HTTP_11);
         let checked = flaw.map_or(Ok(()), |flaw| Err(Problem::bad_request(flaw))).and(tidy(&mut request)).and(options);
@@ -110,7 +111,7 @@ impl Client {
     /// Gives a job whose request was edited its route, or says why that request cannot be sent.
     #[doc(hidden)]
     pub fn fit(&self, job: &mut Job) -> Result<(), String> {
-        let dependency = self.dependencies.load().get(&job.dependency).cloned();
+        let dependency = self.reached_by(&job.dependency, job.origin);
         let dependency = dependency.ok_or_else(|| format!("No dependency is named \"{}\".", job.dependency))?;
         tidy(&mut job.request).map_err(|problem| problem.detail)?;
         if let Some(name) = job.request.headers.keys().find(|name| headers::is_ours(name)) {

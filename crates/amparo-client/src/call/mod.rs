@@ -11,6 +11,7 @@ mod respond;
 mod run;
 mod seat;
 mod stored;
+mod trail;
 mod upload;
 
 use std::pin::Pin;
@@ -107,8 +108,14 @@ async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began:
         }
     }
     let lease = hold.as_ref().map(|hold| hold.lease.clone());
-    let sender = Sender { dependency, route, trace: prepared.trace, queued: false, after: None, lease: lease.as_ref() };
-    let mut run = Run::new(seat, sender, &prepared, parts);
+    let drill = route.policy.drills.then(|| dependency.witness.drill.load_full()).flatten();
+    let drill = drill.filter(|drill| began < drill.until && fastrand::f64() < drill.share);
+    let (trace, lease, mishap) = (prepared.trace, lease.as_ref(), drill.as_ref().map(|drill| &drill.mishap));
+    let sender = Sender { dependency, route, trace, span: 0, drill: mishap, queued: false, after: None, lease };
+    let mut run = Run::new(seat, sender, &prepared, parts, began);
+    if drill.is_some() {
+        run.trail().drill = true;
+    }
     run.progress.refusal = refusal;
     while refusal.is_none() && !run.seat.caller_is_gone() {
         let Ok(Next::Again(moment) | Next::Verify(moment)) = run.turn().await else { break };
@@ -123,5 +130,5 @@ async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began:
     if refusal.is_none() && (hold.is_some() || !run.succeeded()) {
         job = Box::pin(stored::close(&mut run, hold)).await;
     }
-    respond::respond(run, job, began)
+    respond::respond(run, job)
 }

@@ -35,19 +35,24 @@ pub(super) fn refuse(dependency: &Dependency, route: usize, problem: Problem, be
 }
 
 /// `job` is the one that the call was deferred to, or why it could not be.
-pub(super) fn respond(mut run: Run, job: Option<Result<Box<Job>, Problem>>, began: Moment) -> Response<Body> {
-    let (sender, request) = (run.sender, &run.prepared.request);
+pub(super) fn respond(mut run: Run, job: Option<Result<Box<Job>, Problem>>) -> Response<Body> {
+    let (sender, request, began) = (run.sender, &run.prepared.request, run.began);
     let (now, index) = (clock::now(), run.seat.route);
     run.seat.unanswered_since = None;
     let (attempts, verified, succeeded) = (run.seat.call.attempts(), run.seat.call.verified(), run.succeeded());
     let (outcome, mut response) = match run.progress.answer.take_if(|_| succeeded) {
         Some(answer) => {
+            run.trail.iter_mut().for_each(|trail| trail.ending = (Outcome::Ok, None));
+            sender.dependency.vitals(index).call(now.since(began), false, &sender.route.policy.alerts);
             fallback::keep(sender, request, &answer, &run.seat, now);
             (Outcome::Ok, relay::relay(answer, run.seat))
         }
         None => fail(run, job, now.since(began)),
     };
     label(response.headers_mut(), outcome, attempts);
+    if sender.drill.is_some() {
+        response.headers_mut().insert(headers::DRILL, HeaderValue::from_static("true"));
+    }
     if verified {
         response.headers_mut().insert(headers::VERIFIED, HeaderValue::from_static("applied"));
     }
@@ -114,10 +119,16 @@ impl<'d> Run<'d> {
     }
 }
 
-fn fail(run: Run, job: Option<Result<Box<Job>, Problem>>, took: Duration) -> (Outcome, Response<Body>) {
+fn fail(mut run: Run, job: Option<Result<Box<Job>, Problem>>, took: Duration) -> (Outcome, Response<Body>) {
     let (mut outcome, mut reason) = run.failure();
     let (refusal, request) = (run.refusal(outcome), &run.prepared.request);
-    let Run { seat, sender, mut progress, .. } = run;
+    run.sender.dependency.vitals(run.seat.route).call(
+        took,
+        reason.verdict != Verdict::Close,
+        &run.seat.policy().alerts,
+    );
+    run.trail();
+    let Run { seat, sender, mut progress, mut trail, .. } = run;
     let Sender { dependency, route, trace, .. } = sender;
     let (attempts, read, last) = (seat.call.attempts(), seat.call.is_read(), progress.last.take());
     let id = job.iter().flatten().next().map_or_else(call_id, |job| job.id.clone());
@@ -163,11 +174,15 @@ fn fail(run: Run, job: Option<Result<Box<Job>, Problem>>, took: Duration) -> (Ou
         ms = took.as_millis() as u64,
         call = id,
         trace = trace.id(),
-        error_key = last.as_ref().and_then(|last| last.error_key.as_deref()),
+        error_key = last.as_ref().and_then(|last| last.error_key.as_ref()).map(|key| &key.value),
+        drill = sender.drill.map(|_| true),
         action = last.as_ref().and_then(|last| last.judgement.row.action.as_deref()),
         detail,
         "call failed"
     );
+    if let Some(trail) = &mut trail {
+        (trail.id, trail.ending) = (Some(id.clone()), (outcome, Some(reason.cause.into())));
+    }
     let headers = response.headers_mut();
     label_failure(headers, reason.cause, reason.verdict, &id);
     proxy_status(headers, own, received);

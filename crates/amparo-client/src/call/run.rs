@@ -6,14 +6,16 @@ use std::time::Duration;
 use amparo_core::engine::{Admission, Call, Effect, Next, Probed, Refusal};
 use amparo_core::parts::Gathering;
 use amparo_core::table::{Row, Verdict};
-use amparo_core::{Fingerprint, Request};
+use amparo_core::{Fingerprint, Moment, Request};
 use http::HeaderValue;
 
 use super::attempt::{Attempt, Sender};
 use super::intake::{self, Prepared};
 use super::seat::Seat;
 use super::stored;
+use super::trail::{Sent, Settled, Trail, copy};
 use crate::clock;
+use crate::trace::span_id;
 use crate::transport::{Answer, Span};
 
 /// Why the engine sends nothing, and when a new call may fare better.
@@ -24,6 +26,8 @@ pub(super) struct Run<'d> {
     pub sender: Sender<'d>,
     pub prepared: &'d Prepared,
     pub progress: Progress<'d>,
+    pub began: Moment,
+    pub trail: Option<Box<Trail>>,
 }
 
 /// What a call has come to so far.
@@ -54,8 +58,24 @@ pub(super) struct Pending<'d> {
 }
 
 impl<'d> Run<'d> {
-    pub fn new(seat: Seat, sender: Sender<'d>, prepared: &'d Prepared, parts: Option<Box<Gathering<'d>>>) -> Run<'d> {
-        Run { seat, sender, prepared, progress: Progress { parts, ..Progress::default() } }
+    pub fn new(
+        seat: Seat,
+        sender: Sender<'d>,
+        prepared: &'d Prepared,
+        parts: Option<Box<Gathering<'d>>>,
+        began: Moment,
+    ) -> Run<'d> {
+        let mut run =
+            Run { seat, sender, prepared, progress: Progress { parts, ..Progress::default() }, began, trail: None };
+        if sender.dependency.exporter(&sender.trace).is_some() {
+            run.trail();
+        }
+        run
+    }
+
+    pub fn trail(&mut self) -> &mut Trail {
+        let Run { seat, prepared, began, sender, .. } = self;
+        self.trail.get_or_insert_with(|| Trail::begin(&seat.dependency, seat.route, prepared, *began, sender.queued))
     }
 
     /// Sends at most one attempt or probe.
@@ -65,6 +85,7 @@ impl<'d> Run<'d> {
             let deadline = self.seat.call.deadline().min(now + self.sender.route.policy.timeouts.total);
             let admission = self.seat.step(&self.prepared.request, now, Call::admit);
             self.progress.sent |= matches!(admission, Admission::Go(_));
+            self.sender.span = span_id();
             match admission {
                 Admission::Go(permit) if permit.probe => return Ok(Box::pin(self.probe(Span { now, deadline })).await),
                 Admission::Go(_) => return Ok(self.attempt(Span { now, deadline }).await),
@@ -81,7 +102,7 @@ impl<'d> Run<'d> {
     }
 
     async fn attempt(&mut self, span: Span) -> Next {
-        let Run { seat, sender, progress, prepared } = self;
+        let Run { seat, sender, progress, prepared, .. } = self;
         let (policy, Prepared { request, identity, .. }) = (&sender.route.policy, *prepared);
         let narrowed = progress.parts.as_ref().and_then(|parts| narrow(parts, request, sender));
         let keyed = identity.key.is_some() && seat.call.safe_to_repeat(policy, span.now);
@@ -91,8 +112,22 @@ impl<'d> Run<'d> {
         let verdict = row.then.reported(seat.call.safe_to_repeat(policy, now) || finding.effect == Effect::NotApplied);
         let before = progress.last.as_ref().map(|last| last.judgement.row);
         sender.dependency.meters.attempt(row, verdict, before.or(sender.after), now.since(span.now));
-        progress.take_attempt(attempt, answer, seat.call.is_read());
-        let next = seat.settle(request, now, finding);
+        let (good, dependency) = (finding.verdict == Verdict::Ok, sender.dependency);
+        if seat.call.attempts() > 1 {
+            dependency.vitals(seat.route).retry();
+        }
+        if good && sender.drill.is_none() && dependency.keeps_evidence() {
+            dependency.vitals(seat.route).answer(now.since(span.now));
+            dependency.witness.see(request, policy, None, now);
+        }
+        let (next, number) = (seat.settle(request, now, finding), seat.call.attempts());
+        if !good || self.trail.is_some() {
+            let (sent, response) =
+                (Sent { span: sender.span, at: span.now, until: now }, answer.as_ref().map(|own| copy(own, good)));
+            self.trail().attempt(Settled { attempt: &attempt, response, number, verdict, keyed, next, sent });
+        }
+        let seat = &mut self.seat;
+        self.progress.take_attempt(attempt, answer, seat.call.is_read());
         if let Some(operation) = identity.operation.filter(|_| finding.verdict.may_pass()) {
             Box::pin(stored::charge(seat, operation, span.now, now)).await;
         }
@@ -102,17 +137,21 @@ impl<'d> Run<'d> {
     async fn probe(&mut self, span: Span) -> Next {
         let probe = self.prepared.probe.as_deref().expect("prepared for every write that the engine may verify");
         let (probed, found) = self.sender.probe(probe, &self.prepared.request, span).await;
-        self.sender.dependency.meters.probe(match probed {
+        let result = match probed {
             Probed::Applied(_) => "applied",
             Probed::Absent => "absent",
             Probed::Failed(_) | Probed::Hopeless => "unclear",
-        });
+        };
+        self.sender.dependency.meters.probe(result);
         self.progress.probe_failed =
             if let Probed::Failed(hint) = probed { Some(hint.unwrap_or_default()) } else { None };
         if let Some((attempt, answer)) = found {
             (self.progress.last, self.progress.answer) = (Some(attempt), Some(answer));
         }
-        self.seat.step(&self.prepared.request, clock::now(), |call, scene| call.settle_probe(probed, scene))
+        let sent = Sent { span: self.sender.span, at: span.now, until: clock::now() };
+        let next = self.seat.step(&self.prepared.request, sent.until, |call, scene| call.settle_probe(probed, scene));
+        self.trail().probe(sent, next, result);
+        next
     }
 
     /// Makes the merged answer the call's own. With `for_good`, the call also takes on what its parts leave open.

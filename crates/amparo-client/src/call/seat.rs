@@ -78,6 +78,7 @@ impl Seat {
         let route = &self.dependency.routes()[self.route].name;
         let outcome = if self.call.in_doubt() { Outcome::Unknown } else { Outcome::Failed };
         self.dependency.meters.call((self.route, route), outcome, took);
+        self.dependency.vitals(self.route).call(took, true, &self.policy().alerts);
         tracing::warn!(
             dependency = self.dependency.config.name,
             route,

@@ -1,5 +1,6 @@
 //! A waiting call's dealings with the store: before its first attempt, after a failed one, and at its end.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use amparo_core::ending::Outcome;
@@ -13,6 +14,7 @@ use tokio::time::timeout_at;
 use super::intake::{self, Prepared};
 use super::run::Run;
 use super::seat::Seat;
+use super::trail::Trail;
 use super::{delivery, draft, fallback, respond};
 use crate::dependency::Dependency;
 use crate::queue::{Entry, Hold, Later, Unavailable};
@@ -68,7 +70,7 @@ fn answer_with(job: Result<Box<Job>, Problem>, dependency: &Dependency, route: u
 
 /// Answers 202 once the job is on disk.
 pub(super) async fn enqueue(
-    dependency: &Dependency,
+    dependency: &Arc<Dependency>,
     index: usize,
     prepared: Prepared,
     began: Moment,
@@ -84,6 +86,10 @@ pub(super) async fn enqueue(
         Ok(job) => (Ok(job), false),
         Err((problem, uncertain)) => (Err(problem), uncertain),
     };
+    if let (Ok(job), Some(_)) = (&taken, dependency.exporter(&prepared.trace)) {
+        let mut trail = Trail::begin(dependency, index, &prepared, began, false);
+        (trail.id, trail.ending) = (Some(job.id.clone()), (Outcome::Deferred, None));
+    }
     let mut response = answer_with(taken, dependency, index, began);
     if uncertain {
         response.headers_mut().insert(headers::OUTCOME, HeaderValue::from_static(Outcome::Unknown.name()));

@@ -10,7 +10,7 @@ use url::Url;
 use super::node::{Node, Result};
 use super::routes::{OwnGuards, Routes};
 use super::server::Listeners;
-use super::{Rules, endpoint, policy, preset, routes, rows};
+use super::{ReceiverFormat, Rules, endpoint, policy, preset, routes, rows};
 use crate::oauth2::Credentials;
 use crate::transport::Endpoint;
 
@@ -31,6 +31,8 @@ pub struct DependencyConfig {
     pub(crate) own_guards: Vec<OwnGuards>,
     /// Secrets that no policy holds: what `${...}` put into the path of `url`.
     pub(crate) hidden: Vec<String>,
+    /// For an alert receiver: its format, and the target below its URL.
+    pub(crate) receiver: Option<(ReceiverFormat, String)>,
     pub(crate) endpoint: Endpoint,
     pub(crate) oauth2: Option<Credentials>,
 }
@@ -40,9 +42,13 @@ impl DependencyConfig {
         &self.endpoint.url
     }
 
-    /// What is allowed here, yet likely to hurt.
-    pub fn audit(&self) -> Vec<Remark> {
-        audit(&self.rules.routes, self.own_guards.len(), &self.rules.table)
+    /// What is allowed here, yet likely to hurt. `heard` says that its alerts have a receiver.
+    #[doc(hidden)]
+    pub fn audit(&self, heard: bool) -> Vec<Remark> {
+        let mut remarks = audit(&self.rules.routes, self.own_guards.len(), &self.rules.table);
+        let message = "no alert receiver: nobody hears when it fails. Add `[[alert_receivers]]`.";
+        remarks.extend((!heard).then(|| Remark { kind: "no-alert-receiver", message: message.into() }));
+        remarks
     }
 }
 
@@ -86,6 +92,7 @@ pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) ->
             rules,
             own_guards,
             hidden,
+            receiver: None,
             endpoint,
             oauth2,
         })

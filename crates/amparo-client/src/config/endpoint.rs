@@ -9,6 +9,9 @@ use super::node::{Fields, Node, Result};
 use crate::oauth2::Credentials;
 use crate::transport::{Endpoint, Protocol, Trust};
 
+pub(super) const MAX_AGE: Duration = Duration::from_secs(60);
+pub(super) const MAX_IDLE: Duration = Duration::from_secs(30);
+
 /// The provider's endpoint, and its token server's credentials.
 pub(super) fn read(fields: &mut Fields) -> Result<(Endpoint, Option<Credentials>)> {
     let (url_node, url) = fields.need("url", None, "\"https://api.example.com/v1\"", |node| Ok((*node, url(node)?)))?;
@@ -26,7 +29,7 @@ pub(super) fn read(fields: &mut Fields) -> Result<(Endpoint, Option<Credentials>
     };
     let protocols = [("auto", Protocol::Auto), ("http1", Protocol::Http1), ("http2", Protocol::Http2)];
     let protocol = fields.get("protocol", |node| node.choice(&protocols))?.unwrap_or(Protocol::Auto);
-    let (mut max_age, mut max_idle) = (Duration::from_secs(60), Duration::from_secs(30));
+    let (mut max_age, mut max_idle) = (MAX_AGE, MAX_IDLE);
     fields.get("pool", |node| {
         node.fields(|f| {
             f.set("max_age", &mut max_age, Node::duration)?;
@@ -54,7 +57,7 @@ pub(super) fn read(fields: &mut Fields) -> Result<(Endpoint, Option<Credentials>
 }
 
 /// Never quotes the URL, which may hold a secret.
-fn url(node: &Node) -> Result<Url> {
+pub(super) fn url(node: &Node) -> Result<Url> {
     let wrong = |reason: &str| {
         node.flaw(format!("`{}` {reason}", node.key)).help("write it like \"https://api.example.com/v1\"")
     };
@@ -73,7 +76,7 @@ fn url(node: &Node) -> Result<Url> {
     Ok(url)
 }
 
-fn trust(node: &Node) -> Result<Trust> {
+pub(super) fn trust(node: &Node) -> Result<Trust> {
     let pem = |node: &Node| match node.string()? {
         text if text.contains("-----BEGIN") => Ok(text),
         path => node.read_file(path.trim()),

@@ -14,6 +14,7 @@ mod routes;
 mod rows;
 mod server;
 mod store;
+mod telemetry;
 
 use std::path::Path;
 
@@ -26,6 +27,9 @@ use node::{Context, Node, read_document};
 pub use preset::{Rules, preset_names};
 pub use server::ServerConfig;
 pub use store::{Database, OutboxConfig};
+pub(crate) use telemetry::OtlpConfig;
+#[doc(hidden)]
+pub use telemetry::ReceiverFormat;
 
 /// A whole, valid configuration. It has no `Debug`, as it holds credentials.
 #[derive(Clone)]
@@ -34,9 +38,15 @@ pub struct Config {
     pub server: ServerConfig,
     pub dependencies: Vec<DependencyConfig>,
     pub outboxes: Vec<OutboxConfig>,
+    pub(crate) receivers: Vec<DependencyConfig>,
+    pub(crate) otlp: Option<OtlpConfig>,
 }
 
 impl Config {
+    pub fn has_alert_receiver(&self) -> bool {
+        !self.receivers.is_empty()
+    }
+
     pub fn load(path: impl AsRef<Path>) -> Result<Config, ConfigError> {
         let files = Files::default();
         Config::parse(&Config::read_text(path.as_ref(), &files)?, path.as_ref(), &files)
@@ -86,8 +96,9 @@ fn document<T>(
 }
 
 fn read(root: Node) -> node::Result<Config> {
-    let [server, defaults, dependencies, outboxes] =
-        root.fields(|f| Ok(["server", "defaults", "dependencies", "outbox"].map(|key| f.take(key))))?;
+    let keys = ["server", "defaults", "dependencies", "outbox", "alert_receivers", "otlp"];
+    let [server, defaults, dependencies, outboxes, receivers, otlp] =
+        root.fields(|f| Ok(keys.map(|key| f.take(key))))?;
     let (mut server, mut listeners) = server::read(server)?;
     server.store = server.store.below(root.context.folder);
     let entries = dependencies.as_ref().map(Node::entries).transpose()?.unwrap_or_default();
@@ -105,5 +116,7 @@ fn read(root: Node) -> node::Result<Config> {
     let dependencies =
         entries.iter().map(|node| dependency::read(node, &policy, &mut listeners)).collect::<node::Result<_>>()?;
     let outboxes = outboxes.map(|node| node.list(store::outbox)).transpose()?.unwrap_or_default();
-    Ok(Config { server, dependencies, outboxes })
+    let receivers = receivers.iter().flat_map(Node::items).zip(1..);
+    let receivers = receivers.map(|(node, number)| telemetry::receiver(node, number)).collect::<node::Result<_>>()?;
+    Ok(Config { server, dependencies, outboxes, receivers, otlp: telemetry::otlp(&root, otlp)? })
 }

@@ -25,6 +25,14 @@ pub(super) fn overlay(fields: &mut Fields, policy: &mut Policy) -> Result<()> {
         f.set("backlog", &mut policy.limits.backlog, |n| Ok(n.integer(1, 1000 * MANY)? as usize))
     })?;
     jobs(fields, policy)?;
+    group(fields, "alerts", |f| {
+        let (alerts, rate) = (&mut policy.alerts, |rate| (0.0..1.0).contains(&rate));
+        optional(f, "error_rate", &mut alerts.error_rate, |n, _| n.number("from 0 to under 1, such as 0.2", rate))?;
+        optional(f, "p99", &mut alerts.p99, |n, _| n.positive_duration())?;
+        optional(f, "job_age", &mut alerts.job_age, |n, _| n.positive_duration())?;
+        f.set("for", &mut alerts.lasting, Node::duration)
+    })?;
+    fields.set("drills", &mut policy.drills, Node::boolean)?;
     fields.set(
         "fallback",
         &mut policy.fallback,

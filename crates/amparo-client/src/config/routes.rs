@@ -55,6 +55,10 @@ fn route(fields: &mut Fields, wider: &[Route], taken: &dyn Fn(&str) -> bool) -> 
     policy::overlay(fields, &mut policy)?;
     check_fallback(fields, &pattern, &policy)?;
     check_captures(fields, &pattern, &policy)?;
+    let mut alerts = fields.peek("alerts").into_iter().flat_map(|node| node.entries()).flatten();
+    if let Some(node) = alerts.find(|entry| entry.key == "job_age") {
+        return Err(node.flaw("a backlog's age is watched for a whole dependency").help("move `job_age` there"));
+    }
     let sets = |key| fields.peek(key).is_some();
     let own = OwnGuards { breaker: sets("breaker"), bulkhead: sets("bulkhead"), rate_limit: sets("rate_limit") };
     Ok((Route { name, text, pattern, when, policy }, own))

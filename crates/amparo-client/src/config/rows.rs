@@ -78,6 +78,9 @@ fn row(fields: &mut Fields, below: &Table, earlier: &[Row], origin: Origin, rout
     if then == Verdict::Retry {
         fields.set("running", &mut row.running, Node::boolean)?;
     }
+    if matches!(then, Verdict::Park | Verdict::Close) {
+        fields.set("doubt", &mut row.doubt, Node::boolean)?;
+    }
     fields.set("pause", &mut row.pause, Node::boolean)?;
     Ok(row)
 }

@@ -26,6 +26,9 @@ pub struct ServerConfig {
     pub drain: Duration,
     /// Bytes that stale copies may take in all.
     pub stale_cache: usize,
+    /// How long evidence is kept, and the bytes that its records may take in the store.
+    pub evidence_keep: Duration,
+    pub evidence_size: usize,
 }
 
 impl Default for ServerConfig {
@@ -41,6 +44,8 @@ impl Default for ServerConfig {
             header_timeout: Duration::from_secs(10),
             drain: Duration::from_secs(25),
             stale_cache: 32 << 20,
+            evidence_keep: Duration::from_secs(30 * 86_400),
+            evidence_size: 256 << 20,
         }
     }
 }
@@ -109,5 +114,11 @@ fn overlay(fields: &mut Fields, server: &mut ServerConfig, listeners: &mut Liste
     fields.set("hosts", &mut server.hosts, |node| node.list(|item| Ok(item.string()?.trim().to_lowercase())))?;
     fields.set("header_timeout", &mut server.header_timeout, Node::positive_duration)?;
     fields.set("drain", &mut server.drain, Node::duration)?;
+    fields.get("evidence", |node| {
+        node.fields(|f| {
+            f.set("keep", &mut server.evidence_keep, Node::positive_duration)?;
+            f.set("size", &mut server.evidence_size, Node::size)
+        })
+    })?;
     fields.set("stale_cache", &mut server.stale_cache, Node::size)
 }

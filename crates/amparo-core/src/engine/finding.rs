@@ -38,6 +38,7 @@ impl Finding {
         let effect = match (transport, row.then) {
             (Some(transport), _) if transport.possibly_sent() => Effect::Doubtful,
             (None, Verdict::Retry) if row.running => Effect::Running,
+            (None, Verdict::Park | Verdict::Close) if row.doubt => Effect::Doubtful,
             (Some(_), _) | (None, Verdict::Retry | Verdict::Park | Verdict::Close) => Effect::NotApplied,
             (None, Verdict::Verify | Verdict::Unclassified) => Effect::Doubtful,
             (None, Verdict::Ok) => Effect::Known,

@@ -86,7 +86,7 @@ impl Job {
         if let Some(parts) = self.parts.as_mut().filter(|_| !self.call.in_doubt() || self.call.is_harmless()) {
             parts.reopen();
         }
-        (self.last, self.detail, self.soonest) = (None, None, now);
+        (self.last, self.failure, self.detail, self.soonest) = (None, None, None, now);
         self.enter(State::Waiting, None, now);
     }
 

@@ -19,6 +19,7 @@ pub use causes::{INVALID_ROW, UNKNOWN_DEPENDENCY, own_action};
 pub use fate::Turn;
 
 use crate::engine::{Call, Refusal};
+use crate::evidence::Kind;
 use crate::guards::Doubt;
 use crate::parts::Kept;
 use crate::table::Verdict;
@@ -144,6 +145,9 @@ pub struct Job {
     /// The cause and verdict of its last attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last: Option<(String, Verdict)>,
+    /// What the evidence counted that attempt under, if its next one is a retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Kind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub response: Option<Response>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -186,6 +190,7 @@ impl Job {
             detail: None,
             in_inbox: false,
             last: None,
+            failure: None,
             response: None,
             parts: None,
             pending: None,

@@ -4,6 +4,7 @@ mod built_in;
 mod facts;
 mod hint;
 mod test;
+mod view;
 mod when;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub use test::Test;
 pub use when::{Condition, When};
 
 use crate::Moment;
+use crate::evidence::ErrorKey;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -93,6 +95,8 @@ pub struct Row {
     pub pause: bool,
     /// The provider is still working on an earlier copy of the request.
     pub running: bool,
+    /// It lasts, yet the request may have been applied.
+    pub doubt: bool,
 }
 
 impl Row {
@@ -108,6 +112,7 @@ impl Row {
             breaker: true,
             pause: false,
             running: false,
+            doubt: false,
         }
     }
 
@@ -210,10 +215,19 @@ impl Table {
     }
 
     /// The provider's own name for the error in an answer.
-    pub fn error_key(&self, facts: &Facts) -> Option<String> {
-        let declared = when::written_type(facts).filter(|uri| uri != "about:blank");
-        let key = declared.or_else(|| self.error_key.iter().find_map(|place| place.find(facts)))?;
+    pub fn error_key(&self, facts: &Facts) -> Option<ErrorKey> {
+        let declared = when::written_type(facts).filter(|uri| uri != "about:blank").map(|uri| {
+            // A row compares a relative type once it is resolved, so it is tested for as plain JSON.
+            (if url::Url::parse(&uri).is_ok() { "type".into() } else { "json $.type".to_owned() }, uri)
+        });
+        let placed = || self.error_key.iter().find_map(|place| Some((place, place.find(facts)?)));
+        let (place, key) = declared.or_else(|| placed().map(|(place, key)| (place.to_string(), key)))?;
+        let (condition, place) = place.split_once(' ').unwrap_or((&place, ""));
         // Prose is no key, and it is where providers quote credentials back.
-        (key.len() <= 200 && !key.contains(char::is_whitespace)).then(|| key.into_owned())
+        (key.len() <= 200 && !key.contains(char::is_whitespace)).then(|| ErrorKey {
+            value: key.into_owned(),
+            condition: condition.into(),
+            place: place.into(),
+        })
     }
 }

@@ -88,3 +88,73 @@ CREATE TABLE amparo_relayed (
     at     BIGINT NOT NULL
 );
 CREATE INDEX amparo_relayed_at ON amparo_relayed (outbox, at);
+
+-- Exact counts of failures and latency. `kind` and `measure` are JSON.
+CREATE TABLE amparo_counts (
+    -- 1 by the second, 2 by the minute, 3 by the hour, 0 latency by the hour.
+    grain      BIGINT NOT NULL,
+    at         BIGINT NOT NULL,
+    dependency TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    measure    TEXT NOT NULL,
+    total      BIGINT NOT NULL,
+    PRIMARY KEY (grain, at, dependency, kind, measure)
+);
+
+-- The records of calls that had a failure.
+CREATE TABLE amparo_calls (
+    n          {serial},
+    id         TEXT NOT NULL UNIQUE,
+    dependency TEXT NOT NULL,
+    -- Names the kind of its first failure. Room is shared out among shelves.
+    shelf      {bytes} NOT NULL,
+    cause      TEXT NOT NULL,
+    at         BIGINT NOT NULL,
+    operation  TEXT,
+    trace      TEXT NOT NULL,
+    -- With its steps.
+    size       BIGINT NOT NULL,
+    record     TEXT NOT NULL,
+    body       {bytes} NOT NULL
+);
+CREATE INDEX amparo_calls_shelf ON amparo_calls (shelf, dependency, n, size);
+CREATE INDEX amparo_calls_at ON amparo_calls (at);
+CREATE INDEX amparo_calls_operation ON amparo_calls (operation) WHERE operation IS NOT NULL;
+CREATE INDEX amparo_calls_trace ON amparo_calls (trace);
+
+-- Their attempts and probes.
+CREATE TABLE amparo_steps (
+    n       {serial},
+    call_id TEXT NOT NULL,
+    cause   TEXT NOT NULL,
+    record  TEXT NOT NULL,
+    body    {bytes}
+);
+CREATE INDEX amparo_steps_call ON amparo_steps (call_id, cause);
+
+CREATE TABLE amparo_tables (
+    n          {serial},
+    dependency TEXT NOT NULL,
+    version    TEXT NOT NULL,
+    since      BIGINT NOT NULL,
+    wording    TEXT NOT NULL
+);
+CREATE INDEX amparo_tables_dependency ON amparo_tables (dependency, n);
+
+CREATE TABLE amparo_alerts (
+    name       {bytes} PRIMARY KEY,
+    firing     BIGINT NOT NULL,
+    -- New with every change of state.
+    token      BIGINT NOT NULL,
+    -- The one node that finds it true, or 0 for several.
+    holder     BIGINT NOT NULL,
+    held_until BIGINT NOT NULL,
+    changed_at BIGINT NOT NULL,
+    record     TEXT NOT NULL
+);
+
+CREATE TABLE amparo_drills (
+    dependency TEXT PRIMARY KEY,
+    ends_at    BIGINT NOT NULL,
+    record     TEXT NOT NULL
+);

@@ -11,11 +11,13 @@ use parking_lot::Mutex;
 
 use super::Value;
 
-const FILES: [&str; 5] = [
+const FILES: [&str; 7] = [
     include_str!("../../sql/jobs.sql"),
     include_str!("../../sql/worker.sql"),
     include_str!("../../sql/memory.sql"),
     include_str!("../../sql/inbox.sql"),
+    include_str!("../../sql/evidence.sql"),
+    include_str!("../../sql/watch.sql"),
     include_str!("../../sql/outbox/relay.sql"),
 ];
 

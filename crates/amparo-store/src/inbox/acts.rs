@@ -17,6 +17,8 @@ use crate::db::{Result, Unit, query};
 use crate::hub::Hub;
 use crate::jobs::{self, Before, Place, Saving};
 
+const MAX_BY: usize = 200;
+const MAX_NOTE: usize = 2000;
 const MOST_IDS: usize = 1000;
 
 /// What a person does to a job.
@@ -78,6 +80,13 @@ impl Refused {
             Refused::BadEdit(detail) => Problem::bad_request(detail),
         }
     }
+}
+
+pub fn hand(by: &str, note: Option<&str>) -> std::result::Result<Hand, Problem> {
+    if !(1..=MAX_BY).contains(&by.trim().len()) || note.is_some_and(|note| note.len() > MAX_NOTE) {
+        return Err(Problem::bad_request(format!("`by` takes 1 to {MAX_BY} bytes, and `note` up to {MAX_NOTE}.")));
+    }
+    Ok(Hand { by: by.trim().into(), note: note.map(String::from) })
 }
 
 pub fn unknown_job() -> Problem {
@@ -162,6 +171,9 @@ async fn change(
         }
         if saving.finish(hub, &hub.db.write(unit).await?) {
             hub.erased.fetch_or(new_body, Relaxed);
+            if let Some(dependency) = hub.client.watch(&job.dependency).filter(|_| job.state() == State::Waiting) {
+                dependency.someone_acted();
+            }
             return Ok(Ok(job));
         }
     }

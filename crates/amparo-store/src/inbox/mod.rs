@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 
 use crate::db::{Result, query};
 use crate::hub::Hub;
-pub use acts::{Act, Pick, act_on_many, act_on_one, cancel, unknown_job};
+pub use acts::{Act, Pick, act_on_many, act_on_one, cancel, hand, unknown_job};
 pub use edit::Edit;
-pub use list::{JobFilter, list, show};
+pub use list::{JobFilter, cursor, given, limit, list, show};
 pub use notices::{Notices, flush};
 pub use sweep::progress;
 

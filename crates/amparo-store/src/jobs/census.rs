@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use amparo_client::clock;
 use amparo_client::queue::Tally;
+use amparo_core::Moment;
 use amparo_core::job::{Job, Origin, State};
 use amparo_core::policy::Policy;
 use parking_lot::Mutex;
@@ -31,6 +33,8 @@ pub struct Census {
     loads: Mutex<HashMap<String, Load>>,
     /// What this node has changed since the count that is under way began.
     changes: Mutex<HashMap<String, Load>>,
+    /// When the last count began, and by dependency when its oldest job that had not ended was made.
+    oldest: Mutex<Option<(Moment, HashMap<String, Moment>)>>,
     tallies: Mutex<Vec<Tally>>,
     /// Until when `tallies` will do. It is held while they are counted.
     fresh_until: tokio::sync::Mutex<Option<Instant>>,
@@ -57,6 +61,15 @@ impl Census {
         self.add(dependency, Load { open: -1, in_doubt: 0 });
     }
 
+    /// The jobs that have not ended.
+    pub fn backlog(&self, dependency: &str) -> u64 {
+        self.loads.lock().get(dependency).map_or(0, |load| load.open.max(0) as u64)
+    }
+
+    pub fn oldest(&self) -> Option<(Moment, HashMap<String, Moment>)> {
+        self.oldest.lock().clone()
+    }
+
     /// Whether a limit keeps `job` out. What was committed elsewhere already is always let in.
     pub fn is_full(&self, job: &Job, policy: &Policy) -> bool {
         let load = self.loads.lock().get(&job.dependency).copied().unwrap_or_default();
@@ -81,15 +94,18 @@ fn tally(row: &Row) -> Tally {
 
 /// Counts the jobs that have not ended, which takes in the work of other nodes.
 pub async fn recount(hub: Arc<Hub>) -> Result<()> {
-    let began = Instant::now();
+    let (began, observed, mut oldest) = (Instant::now(), clock::now(), HashMap::new());
     hub.census.changes.lock().clear();
     let rows = hub.db.survey(query("tallies").set("open", true)).await?;
     let mut loads = hub.census.changes.lock().clone();
     for tally in rows.iter().map(tally) {
+        let first = oldest.entry(tally.dependency.clone()).or_insert(tally.oldest);
+        *first = tally.oldest.min(*first);
         let load = loads.entry(tally.dependency).or_default();
         (load.open, load.in_doubt) = (load.open + tally.count as i64, load.in_doubt + tally.in_doubt as i64);
     }
     *hub.census.loads.lock() = loads;
+    *hub.census.oldest.lock() = Some((observed, oldest));
     tokio::time::sleep(began.elapsed() * REST).await;
     Ok(())
 }

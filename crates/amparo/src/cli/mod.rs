@@ -1,5 +1,6 @@
 //! The command line.
 
+mod evidence;
 mod jobs;
 
 use std::net::SocketAddr;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use http::Method;
 
+pub use evidence::{Calls, Drill, Report, Scope};
 pub use jobs::{Dialect, Edit, Jobs, JobsCommand, Order, Outbox};
 
 /// An outbound HTTP gateway that keeps a third-party API's failure from becoming yours.
@@ -66,6 +68,14 @@ pub enum Command {
     Inbox(Remote),
     /// List, show, release, edit, resolve and close jobs
     Jobs(Box<Jobs>),
+    /// Find the calls that had a failure, with all their attempts
+    Calls(Box<Calls>),
+    /// Show, cause by cause, what retrying has achieved and what to change
+    Report(Report),
+    /// Show which stored failures the table in -c FILE would classify differently
+    Backtest(Scope),
+    /// Make a share of a dependency's calls fail for a while, to rehearse its fallbacks
+    Drill(Drill),
     /// Set up the transactional outbox
     #[command(subcommand)]
     Outbox(Outbox),

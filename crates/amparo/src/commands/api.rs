@@ -76,6 +76,10 @@ impl Api {
         self.ask(Method::POST, target, body.to_string().into(), member)
     }
 
+    pub fn delete(&self, target: &str, member: &str) -> Result<Value, Box<dyn Error>> {
+        self.ask(Method::DELETE, target, Bytes::new(), member)
+    }
+
     fn ask(&self, method: Method, target: &str, body: Bytes, member: &str) -> Result<Value, Box<dyn Error>> {
         let silent = |why: &dyn fmt::Display| {
             let help = "is `amparo serve` running with this configuration?";

@@ -17,7 +17,11 @@ pub fn run(path: &Path, args: Check) -> Exit {
         }
         config => config?,
     };
-    let audits: Vec<_> = config.dependencies.iter().map(|dependency| (&dependency.name, dependency.audit())).collect();
+    let audits: Vec<_> = config
+        .dependencies
+        .iter()
+        .map(|dependency| (&dependency.name, dependency.audit(config.has_alert_receiver())))
+        .collect();
     let count: usize = audits.iter().map(|(_, remarks)| remarks.len()).sum();
     if args.json {
         let findings = audits.iter().flat_map(|(name, remarks)| {

@@ -1,13 +1,17 @@
 //! One module for each command, and what they share.
 
 pub mod api;
+pub mod backtest;
+pub mod calls;
 pub mod check;
 pub mod classify;
+pub mod drill;
 pub mod inbox;
 pub mod init;
 pub mod jobs;
 pub mod outbox;
 mod output;
+pub mod report;
 mod saved;
 pub mod serve;
 pub mod status;
@@ -19,7 +23,7 @@ use std::process::ExitCode;
 use amparo_client::Config;
 use amparo_client::config::DependencyConfig;
 
-pub use output::{age, columns, each, message, one_line, print, print_json, shorten, text};
+pub use output::{age, columns, each, message, one_line, print, print_json, shorten, text, wrap};
 
 /// An error means a bad command or configuration.
 pub type Exit = Result<ExitCode, Box<dyn std::error::Error>>;

@@ -59,6 +59,18 @@ pub fn shorten(text: &str, width: usize) -> String {
     if text.chars().count() > width { text.chars().take(width - 1).chain(['…']).collect() } else { text.into() }
 }
 
+/// Prose in lines of at most 100 characters, each after `indent`.
+pub fn wrap(text: &str, indent: &str) -> String {
+    let mut lines = Vec::<String>::new();
+    for word in text.split(' ') {
+        match lines.last_mut().filter(|line| line.len() + word.len() < 100) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(format!("{indent}{word}")),
+        }
+    }
+    lines.join("\n")
+}
+
 /// How long ago a time was, in its largest unit.
 pub fn age(time: &Value) -> String {
     let Some(then) = time.as_str().and_then(Moment::parse) else { return String::new() };

@@ -86,7 +86,7 @@ async fn serve(source: Source, mut loaded: Files, config: Config) -> Result<(), 
     // Caught, so that a limit on the size of files fails a write as a full disk does, and does not end the process.
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let dependencies = config.dependencies.len();
-    let mut server = Server::start(config).await?;
+    let mut server = Server::start(config, source.file.as_ref().map(|file| file.path().into())).await?;
     tracing::info!(dependencies, "ready");
     let mut seen = loaded.clone();
     loop {

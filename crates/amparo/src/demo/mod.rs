@@ -1,6 +1,7 @@
 //! `amparo demo`: one shop run twice, straight to its providers and through the real gateway.
 
 mod erp;
+mod office;
 mod providers;
 mod script;
 mod shop;
@@ -14,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use amparo_client::Config;
-use amparo_client::config::Files;
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{interval, sleep};
@@ -28,6 +28,7 @@ use script::Script;
 use shop::{Page, Shop};
 use view::View;
 
+const FILE: &str = "amparo.toml";
 /// One visitor arrives this often, for the pages of `TRAFFIC` in turn.
 const ARRIVAL: Duration = Duration::from_millis(10);
 const TRAFFIC: [Page; 10] = {
@@ -45,13 +46,15 @@ struct Stage {
     server: Server,
     without: Side,
     with: Side,
-    /// It holds the store.
+    /// It holds the configuration and the store.
     folder: TempDir,
 }
 
 fn configure(providers: &Providers, folder: &Path, key: u32) -> Result<Config, Box<dyn Error>> {
     let text = include_str!("amparo.toml").replace("PROVIDERS", &providers.address.to_string());
-    Ok(Config::parse(&text.replace("ERP_KEY", &script::key(key)), &folder.join("demo"), &Files::default())?)
+    std::fs::write(folder.join("erp.key"), script::key(key))?;
+    std::fs::write(folder.join(FILE), text)?;
+    Ok(Config::load(folder.join(FILE))?)
 }
 
 impl Stage {
@@ -59,7 +62,7 @@ impl Stage {
         let script = Script::starting_now(length);
         let (direct, behind) = (Providers::start(script)?, Providers::start(script)?);
         let folder = TempDir::new()?;
-        let server = Server::start(configure(&behind, folder.path(), 0)?).await?;
+        let server = Server::start(configure(&behind, folder.path(), 0)?, Some(folder.path().join(FILE))).await?;
         let gateway = server.address(&Role::Gateway).ok_or("the gateway is not listening")?;
         Ok(Stage {
             script,
@@ -116,6 +119,7 @@ async fn play(args: Demo) -> Exit {
     tokio::select! {
         () = stage.send_visitors(&visits) => {}
         failed = stage.keep_key_fresh() => failed?,
+        () = stage.run_office() => {}
         () = draw, if !args.json => {}
         () = sleep(length.unwrap_or_default()), if length.is_some() => {}
         _ = interrupt.recv() => {}

@@ -79,6 +79,9 @@ impl Providers {
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
         sleep(Duration::from_millis(fastrand::u64(10..30))).await;
         let (status, answer) = match head.uri.path().split('/').collect::<Vec<_>>()[1..] {
+            ["catalogue", "stock", product] if product.ends_with('0') => (409, json!({ "error": "product_locked" })),
+            ["catalogue", "stock", ..] if fastrand::u8(..4) == 0 => (503, json!({ "error": "index_busy" })),
+            ["catalogue", "stock", "9"] => (500, json!({ "error": "warehouse_offline" })),
             ["catalogue", ..] => (200, json!({ "products": ["mate", "thermos", "alfajores"] })),
             ["shipping", ..] => {
                 while self.script.phase() == Phase::ShippingHangs {
@@ -98,6 +101,7 @@ impl Providers {
             ["erp", ..] if head.headers.get("x-api-key").is_none_or(|given| *given != key(self.script.valid_key())) => {
                 (401, json!({ "error": "key_expired" }))
             }
+            ["erp", "customers"] => (422, json!({ "error": "tax_id_invalid" })),
             ["erp", "sales"] => {
                 self.sales.lock().unwrap_or_else(PoisonError::into_inner).insert(body);
                 (201, json!({ "recorded": true }))

@@ -33,8 +33,8 @@ fn percent(tally: Tally) -> String {
 
 pub fn curl_lines(gateway: SocketAddr, admin: SocketAddr) -> String {
     format!(
-        "Try it while it runs:\n  curl -i http://{gateway}/shipping/price\n  curl -i http://{gateway}/rates/usd\n  \
-         curl -i http://{gateway}/payments/charges -d '{{\"order\": \"mine\"}}'\n  amparo inbox --admin {admin}"
+        "The console: http://{admin}\n\nTry it while it runs:\n  curl -i http://{gateway}/shipping/price\n  curl -i http://{gateway}/rates/usd\n  \
+         curl -i http://{gateway}/payments/charges -d '{{\"order\": \"mine\"}}'\n  amparo inbox --admin {admin}\n  amparo report --admin {admin}"
     )
 }
 

@@ -4,13 +4,14 @@ use std::net::IpAddr;
 
 use amparo_client::Problem;
 use http::header::{HOST, ORIGIN};
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderValue, Method, Request, StatusCode};
 use subtle::ConstantTimeEq;
 
 /// A browser sends requests to loopback for any page that asks, and the gateway would add credentials to them.
 ///
-/// `hosts` is given for a listener on loopback, where no token stands in the way of DNS rebinding.
-pub fn check_origin<B>(request: &Request<B>, hosts: Option<&[String]>) -> Result<(), Problem> {
+/// `hosts` is given for a listener on loopback, where no token stands in the way of DNS rebinding. `linked` allows for a
+/// person who has followed a link from elsewhere.
+pub fn check_origin<B>(request: &Request<B>, hosts: Option<&[String]>, linked: bool) -> Result<(), Problem> {
     let refuse = |detail| Err(Problem::new("cross-origin", StatusCode::FORBIDDEN, detail));
     let (mut host, mut origin, mut foreign) = (None, None, false);
     for (name, value) in request.headers() {
@@ -24,7 +25,7 @@ pub fn check_origin<B>(request: &Request<B>, hosts: Option<&[String]>) -> Result
     let host = request.uri().authority().map(|authority| authority.as_str()).or(host).unwrap_or("localhost");
     let is_own =
         |origin: &str| origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host));
-    if foreign || origin.is_some_and(|origin| !is_own(origin)) {
+    if (foreign && !linked) || origin.is_some_and(|origin| !is_own(origin)) {
         return refuse(
             "A web page on another origin cannot use this listener. Call it from your server, without Origin or Sec-Fetch-Site.",
         );
@@ -35,6 +36,15 @@ pub fn check_origin<B>(request: &Request<B>, hosts: Option<&[String]>) -> Result
         );
     }
     Ok(())
+}
+
+/// Whether a browser is opening the console's page in a window of its own. That page holds no data, and acts on nothing.
+pub fn opens_console<B>(request: &Request<B>) -> bool {
+    let says = |name: &str, value: &str| request.headers().get(name).is_some_and(|own| own == value);
+    request.method() == Method::GET
+        && request.uri().path() == "/"
+        && says("sec-fetch-mode", "navigate")
+        && says("sec-fetch-dest", "document")
 }
 
 fn is_local(authority: &str, hosts: &[String]) -> bool {

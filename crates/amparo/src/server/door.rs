@@ -89,7 +89,8 @@ impl Door {
 
     fn admit(&self, request: &Request<Incoming>, role: &Role) -> Result<(), Problem> {
         let settings = self.gateway.settings.load();
-        access::check_origin(request, self.address.ip().is_loopback().then_some(&settings.hosts))?;
+        let linked = *role == Role::Admin && access::opens_console(request);
+        access::check_origin(request, self.address.ip().is_loopback().then_some(&settings.hosts), linked)?;
         settings
             .token
             .as_deref()

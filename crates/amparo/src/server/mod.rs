@@ -8,6 +8,7 @@ mod own;
 mod watch;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +27,8 @@ pub use door::{Role, bind};
 pub struct Gateway {
     pub client: Client,
     pub store: Store,
+    /// The configuration, if it is one file.
+    file: Option<PathBuf>,
     settings: ArcSwap<ServerConfig>,
     draining: AtomicBool,
 }
@@ -42,12 +45,12 @@ enum Plan {
 }
 
 impl Server {
-    pub async fn start(config: Config) -> Result<Server, String> {
+    pub async fn start(config: Config, file: Option<PathBuf>) -> Result<Server, String> {
         let plans = plan(&config, &[])?;
         let settings = ArcSwap::from_pointee(config.server.clone());
         let client = Client::new(config.clone());
         let store = Store::open(&config, &client).await.map_err(|error| error.to_string())?;
-        let gateway = Arc::new(Gateway { client, store, settings, draining: AtomicBool::new(false) });
+        let gateway = Arc::new(Gateway { client, store, file, settings, draining: AtomicBool::new(false) });
         let mut server = Server { gateway, doors: Vec::new(), callers: TaskTracker::new() };
         server.arrange(plans);
         Ok(server)
@@ -105,8 +108,10 @@ impl Server {
         self.gateway.store.stop_work();
         let finished = async {
             self.callers.wait().await;
-            self.gateway.client.finish_writes().await;
+            self.gateway.client.finish().await;
             self.gateway.store.close().await;
+            // For the spans of the last deliveries.
+            self.gateway.client.finish().await;
         };
         if tokio::time::timeout(self.gateway.settings.load().drain, finished).await.is_err() {
             tracing::warn!(connections = self.callers.len(), "server.drain has passed; the calls that remain are cut");

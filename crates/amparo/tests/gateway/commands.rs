@@ -21,7 +21,8 @@ fn init_writes_a_file_that_passes_the_audit_and_overwrites_nothing() {
     let folder = TempDir::new().unwrap();
     let run = |args: &[&str]| amparo(folder.path(), args, "");
     assert!(run(&["check"]).code == 2 && run(&["check"]).err.contains("amparo init"));
-    assert_eq!([run(&["init"]).code, run(&["check", "--strict"]).code], [0, 0]);
+    assert_eq!([run(&["init"]).code, run(&["check"]).code], [0, 0]);
+    assert!(run(&["check"]).out.ends_with("[no-alert-receiver]\namparo.toml is valid, with 1 finding.\n"));
     std::fs::write(folder.path().join("mine.toml"), "# mine").unwrap();
     assert_eq!(run(&["init", "-c", "mine.toml"]).code, 2);
     assert_eq!(std::fs::read_to_string(folder.path().join("mine.toml")).unwrap(), "# mine");

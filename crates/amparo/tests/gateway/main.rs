@@ -8,6 +8,7 @@ mod budgets;
 mod causes;
 mod commands;
 mod credentials;
+mod evidence;
 mod fallbacks;
 mod forwarding;
 mod guards;

@@ -10,10 +10,9 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::Shared;
 use super::input::{Answer, Filter, Given, Id, Refusal, bad};
 use crate::server::Gateway;
-
-type Shared = State<Arc<Gateway>>;
 
 pub fn routes() -> Router<Arc<Gateway>> {
     let mut router = Router::new()

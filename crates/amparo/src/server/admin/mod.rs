@@ -1,5 +1,7 @@
 //! The admin listener's routes.
 
+mod console;
+mod evidence;
 mod input;
 mod jobs;
 
@@ -21,18 +23,22 @@ use input::Refusal;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+type Shared = State<Arc<Gateway>>;
+
 pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .route("/metrics", get(metrics))
         .route("/api/dependencies", get(dependencies))
         .route("/api/openapi.json", get(([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
         .merge(jobs::routes())
+        .merge(evidence::routes())
         .fallback(not_found)
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(gateway.clone(), require_token))
         // Below the layer, so without the token: they tell nothing, and few health checkers can send one.
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
+        .merge(console::routes())
         .with_state(gateway)
 }
 

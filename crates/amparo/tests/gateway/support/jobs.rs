@@ -131,6 +131,12 @@ impl Gateway {
         until(&format!("{count} jobs are {state}"), async || self.status().await["jobs"][state] == count).await;
     }
 
+    /// The same over all dependencies and alert receivers.
+    pub async fn until_jobs_of_all(&self, state: &str, count: usize) {
+        until(&format!("{count} jobs are {state}"), async || self.jobs(&format!("state={state}")).await.len() == count)
+            .await;
+    }
+
     pub async fn inbox(&self) -> Vec<Value> {
         self.api("/api/inbox").await["causes"].as_array().unwrap().clone()
     }

@@ -1,0 +1,111 @@
+//! Where `amparo-store` collects what calls have left behind. It changes with that crate, and is not for other programs.
+
+use std::sync::Arc;
+
+use amparo_core::evidence::Kind;
+use amparo_core::guards::{LaneId, LaneStatus};
+use amparo_core::review::Subject;
+
+use crate::config::ReceiverFormat;
+use crate::dependency::Dependency;
+pub use crate::drill::{Drill, Mishap};
+pub use crate::explain::Replay;
+pub use crate::witness::{Beat, Counts, RawCall};
+use crate::{Client, clock};
+
+/// A dependency, as the configuration had it at one moment.
+pub struct Watched(Arc<Dependency>);
+
+impl Watched {
+    pub fn subject(&self) -> Subject<'_> {
+        let config = &self.0.config;
+        let (table, routes) = (&config.rules.table, &config.rules.routes);
+        Subject { name: &config.name, table, routes, own_routes: config.own_guards.len() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.config.name
+    }
+
+    pub fn table_version(&self) -> &str {
+        self.0.table_version()
+    }
+
+    pub fn take_counts(&self, with_latency: bool) -> Counts {
+        self.0.witness.take_counts(with_latency)
+    }
+
+    pub fn put_back(&self, counts: Counts) {
+        self.0.witness.put_back(counts);
+    }
+
+    /// Notes records that the store has no room for.
+    pub fn dropped(&self, calls: u64) {
+        self.0.records_dropped(calls);
+    }
+
+    pub fn someone_acted(&self) {
+        self.0.witness.someone_acted();
+    }
+
+    /// By route.
+    pub fn take_beats(&self) -> Vec<(String, Beat)> {
+        let vitals = self.0.witness.vitals.lock();
+        let beats = vitals.iter().map(|(route, vitals)| (route, vitals.take_beat()));
+        let busy =
+            beats.filter(|(_, beat)| beat.retries + beat.errors > 0 || beat.calls.iter().any(|calls| *calls > 0));
+        busy.map(|(route, beat)| (route.clone(), beat)).collect()
+    }
+
+    /// Each breaker that is switched on, with the route that owns it.
+    pub fn breakers(&self) -> Vec<(Option<&str>, LaneStatus)> {
+        let (routes, guards, now) = (self.0.routes(), self.0.guards.lock(), clock::now());
+        let own = routes
+            .iter()
+            .zip(&self.0.config.own_guards)
+            .filter(|(route, own)| own.breaker && route.policy.breaker.enabled);
+        let own = own.map(|(route, _)| (Some(route.name.as_str()), route.policy.lanes.breaker));
+        let shared = routes.last().filter(|rest| rest.policy.breaker.enabled).map(|_| (None, LaneId::default()));
+        shared.into_iter().chain(own).map(|(route, lane)| (route, guards.status(lane, now))).collect()
+    }
+
+    pub fn drill(&self) -> Option<Arc<Drill>> {
+        self.0.witness.drill.load_full().filter(|drill| drill.until > clock::now())
+    }
+
+    pub fn set_drill(&self, drill: Option<Arc<Drill>>) {
+        self.0.witness.drill.store(drill);
+    }
+}
+
+/// An alert receiver. Its alerts are jobs for `dependency`.
+pub struct Receiver {
+    pub dependency: String,
+    pub target: String,
+    pub format: ReceiverFormat,
+}
+
+#[doc(hidden)]
+impl Client {
+    pub fn watched(&self) -> Vec<Watched> {
+        let all = self.dependencies.load();
+        all.values().filter(|own| own.config.receiver.is_none()).cloned().map(Watched).collect()
+    }
+
+    pub fn watch(&self, dependency: &str) -> Option<Watched> {
+        self.provider(dependency).map(Watched)
+    }
+
+    pub fn receivers(&self) -> Vec<Receiver> {
+        let receiver = |own: &Arc<Dependency>| {
+            let (format, target) = own.config.receiver.clone()?;
+            Some(Receiver { dependency: own.config.name.clone(), target, format })
+        };
+        self.dependencies.load().values().filter_map(receiver).collect()
+    }
+
+    /// Each with the kind of failure that it is shelved under.
+    pub fn take_calls(&self) -> Vec<(Arc<Kind>, RawCall)> {
+        self.shared.shelves.take()
+    }
+}

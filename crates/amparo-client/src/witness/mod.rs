@@ -1,0 +1,129 @@
+//! What a dependency's calls leave in memory for the store to collect. Nothing here waits for anything but a short lock.
+
+mod shelves;
+mod vitals;
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use amparo_core::evidence::{Failure, Kind, Measure, Recents};
+use amparo_core::policy::Policy;
+use amparo_core::{Moment, Request};
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+
+use crate::clock;
+use crate::drill::Drill;
+pub use shelves::RawCall;
+pub(crate) use shelves::Shelves;
+pub use vitals::Beat;
+pub(crate) use vitals::Vitals;
+
+/// Error keys that are told apart under one cause within an hour. A provider's may differ in every answer.
+const KEYS_PER_CAUSE: usize = 50;
+const HOUR: Duration = Duration::from_secs(3600);
+const SWEEP: Duration = Duration::from_secs(10);
+
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+pub type Counts = HashMap<(Arc<Kind>, Measure), u64>;
+
+/// It outlives a reload.
+#[derive(Default)]
+pub(crate) struct Witness {
+    book: Mutex<Book>,
+    /// Whether the book has recent failures, so that a clean call need not open it.
+    watching: AtomicBool,
+    /// By route.
+    pub vitals: Mutex<HashMap<String, Arc<Vitals>>>,
+    pub drill: ArcSwapOption<Drill>,
+}
+
+#[derive(Default)]
+struct Book {
+    counts: Counts,
+    recents: Recents,
+    kinds: HashMap<String, HashSet<Arc<Kind>>>,
+    kinds_since: Moment,
+    swept: Moment,
+}
+
+fn count(counts: &mut Counts, kind: &Arc<Kind>, measure: Measure, by: u64) {
+    if by > 0 {
+        *counts.entry((kind.clone(), measure)).or_default() += by;
+    }
+}
+
+impl Witness {
+    /// The kind that a failure is counted under.
+    pub fn intern(&self, mut kind: Kind) -> Arc<Kind> {
+        let mut book = self.book.lock();
+        let known = book.kinds.entry(kind.cause.clone()).or_default();
+        if known.len() >= KEYS_PER_CAUSE && !known.contains(&kind) {
+            kind.key = None;
+        }
+        known.get(&kind).cloned().unwrap_or_else(|| {
+            let kind = Arc::new(kind);
+            known.insert(kind.clone());
+            kind
+        })
+    }
+
+    pub fn count(&self, kind: &Arc<Kind>, measures: impl IntoIterator<Item = Measure>) {
+        let mut book = self.book.lock();
+        measures.into_iter().for_each(|measure| count(&mut book.counts, kind, measure, 1));
+    }
+
+    /// Matches an attempt against the recent failures of its request.
+    pub fn see(&self, request: &Request, policy: &Policy, failure: Option<Failure>, now: Moment) {
+        if failure.is_none() && !self.watching.load(Relaxed) {
+            return;
+        }
+        let quick = HASHER.hash_one((&request.method, &request.target, &request.body));
+        if failure.is_none() && !self.book.lock().recents.knows(quick) {
+            return;
+        }
+        let (name, mut book) = ((quick, request.credential(policy)), self.book.lock());
+        let Book { counts, recents, .. } = &mut *book;
+        recents.see(name, failure, now, |kind, measure, by| count(counts, kind, measure, by));
+        self.watching.store(!recents.is_empty(), Relaxed);
+    }
+
+    /// A person has done something that may have removed a lasting cause.
+    pub fn someone_acted(&self) {
+        let recents = &mut self.book.lock().recents;
+        if recents.has_lasting() {
+            recents.sweep(true, clock::now());
+        }
+    }
+
+    pub fn take_counts(&self, with_latency: bool) -> Counts {
+        let (now, mut book) = (clock::now(), self.book.lock());
+        if book.swept + SWEEP <= now {
+            book.swept = now;
+            book.recents.sweep(false, now);
+            self.watching.store(!book.recents.is_empty(), Relaxed);
+        }
+        if book.kinds_since + HOUR <= now {
+            (book.kinds_since, book.kinds) = (now, HashMap::new());
+        }
+        let mut counts = std::mem::take(&mut book.counts);
+        drop(book);
+        for (route, vitals) in self.vitals.lock().iter().filter(|_| with_latency) {
+            for (bin, answers) in vitals.take_answers().into_iter().enumerate().filter(|(_, answers)| *answers > 0) {
+                count(&mut counts, &Arc::default(), Measure::Answered(route.clone(), bin), answers);
+            }
+        }
+        counts
+    }
+
+    /// For counts that could not be stored.
+    pub fn put_back(&self, counts: Counts) {
+        let mut book = self.book.lock();
+        counts.into_iter().for_each(|((kind, measure), by)| count(&mut book.counts, &kind, measure, by));
+    }
+}

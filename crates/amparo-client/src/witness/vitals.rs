@@ -1,0 +1,66 @@
+//! One route's running figures. They are atomic, as every call adds to them.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use amparo_core::evidence::latency::{BINS, bin};
+use amparo_core::policy::Alerts;
+
+pub(crate) struct Vitals {
+    answers: [AtomicU32; BINS],
+    calls: [AtomicU32; BINS],
+    errors: AtomicU32,
+    slow: AtomicU32,
+    retries: AtomicU32,
+}
+
+/// A route's calls and deliveries since they were last taken.
+pub struct Beat {
+    /// By latency bin.
+    pub calls: [u64; BINS],
+    /// Those that did not end `ok`, apart from what the provider refused for good.
+    pub errors: u64,
+    /// Those that took longer than `alerts.p99`.
+    pub slow: u64,
+    pub retries: u64,
+}
+
+fn take(count: &AtomicU32) -> u64 {
+    if count.load(Relaxed) == 0 { 0 } else { count.swap(0, Relaxed).into() }
+}
+
+impl Default for Vitals {
+    fn default() -> Vitals {
+        let (answers, calls) = ([const { AtomicU32::new(0) }; BINS], [const { AtomicU32::new(0) }; BINS]);
+        Vitals { answers, calls, errors: 0.into(), slow: 0.into(), retries: 0.into() }
+    }
+}
+
+impl Vitals {
+    pub fn answer(&self, took: Duration) {
+        self.answers[bin(took)].fetch_add(1, Relaxed);
+    }
+
+    pub fn retry(&self) {
+        self.retries.fetch_add(1, Relaxed);
+    }
+
+    pub fn call(&self, took: Duration, error: bool, alerts: &Alerts) {
+        self.calls[bin(took)].fetch_add(1, Relaxed);
+        for (count, holds) in [(&self.errors, error), (&self.slow, alerts.p99.is_some_and(|limit| took > limit))] {
+            if holds {
+                count.fetch_add(1, Relaxed);
+            }
+        }
+    }
+
+    pub fn take_answers(&self) -> [u64; BINS] {
+        self.answers.each_ref().map(take)
+    }
+
+    pub fn take_beat(&self) -> Beat {
+        let [errors, slow, retries] = [&self.errors, &self.slow, &self.retries].map(take);
+        Beat { calls: self.calls.each_ref().map(take), errors, slow, retries }
+    }
+}

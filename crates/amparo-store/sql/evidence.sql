@@ -1,0 +1,65 @@
+-- name: add-count
+INSERT INTO amparo_counts VALUES (:grain, :at, :dependency, :kind, :measure, :total)
+ON CONFLICT (grain, at, dependency, kind, measure) DO UPDATE SET total = amparo_counts.total + excluded.total
+
+-- name: counts
+SELECT dependency, kind, measure, CAST(sum(total) AS BIGINT) FROM amparo_counts WHERE grain = :grain AND at >= :since
+    AND dependency = :dependency -- if :dependency
+GROUP BY dependency, kind, measure
+
+-- name: purge-counts
+DELETE FROM amparo_counts WHERE grain = :grain AND at < :before
+
+-- A job adds to its record with each delivery.
+-- name: keep-call
+INSERT INTO amparo_calls (id, dependency, shelf, cause, at, operation, trace, size, record, body)
+VALUES (:id, :dependency, :shelf, :cause, :at, :operation, :trace, :size + :steps_size, :record, :body)
+ON CONFLICT (id) DO UPDATE SET record = excluded.record, body = excluded.body, size = amparo_calls.size + :steps_size,
+    cause = CASE WHEN excluded.cause = '' THEN amparo_calls.cause ELSE excluded.cause END
+
+-- name: keep-step
+INSERT INTO amparo_steps (call_id, cause, record, body) VALUES (:id, :cause, :record, :body)
+
+-- name: find-calls
+SELECT n, size FROM amparo_calls found WHERE n < :before
+    AND id = :id -- if :id
+    AND dependency = :dependency -- if :dependency
+    AND operation = :operation -- if :operation
+    AND trace = :trace -- if :trace
+    AND at >= :since -- if :since
+    AND at <= :until -- if :until
+    AND (cause = :cause OR EXISTS (SELECT 1 FROM amparo_steps WHERE call_id = found.id AND cause = :cause)) -- if :cause
+ORDER BY n DESC LIMIT :most
+
+-- name: whole-call
+SELECT found.record, found.body, found.cause, found.at, step.record, step.body
+FROM amparo_calls found LEFT JOIN amparo_steps step ON step.call_id = found.id
+WHERE found.n = :n ORDER BY step.n
+
+-- name: shelves
+SELECT shelf, dependency, count(*), CAST(sum(size) AS BIGINT) FROM amparo_calls GROUP BY shelf, dependency
+
+-- name: {shelved}
+SELECT id FROM amparo_calls WHERE shelf = :shelf AND dependency = :dependency ORDER BY n LIMIT :most
+
+-- name: {aged}
+SELECT id FROM amparo_calls WHERE at < :before ORDER BY at, id LIMIT :most
+
+-- name: trim-steps
+DELETE FROM amparo_steps WHERE call_id IN (
+    {shelved} -- if :shelf
+    {aged} -- if :before
+)
+
+-- name: trim-calls
+DELETE FROM amparo_calls WHERE id IN (
+    {shelved} -- if :shelf
+    {aged} -- if :before
+)
+
+-- name: keep-table
+INSERT INTO amparo_tables (dependency, version, since, wording) SELECT :dependency, :version, :now, :wording
+WHERE :version <> COALESCE((SELECT version FROM amparo_tables WHERE dependency = :dependency ORDER BY n DESC LIMIT 1), '')
+
+-- name: tables
+SELECT version, since, wording FROM amparo_tables WHERE dependency = :dependency ORDER BY n DESC LIMIT :most
