@@ -15,7 +15,8 @@ const MEANINGS = {
 /** @param {Verb} verb @param {Message} [request] @returns {Field[]} */
 function fieldsOf(verb, request) {
   if (verb === "resolve") return [{ name: "as", label: "The provider's records show", choices: ["applied", "absent"] }];
-  if (verb === "release") return [{ name: "new_key", label: "Use a new idempotency key", type: "checkbox", value: "on" }];
+  if (verb === "release")
+    return [{ name: "new_key", label: "Use a new idempotency key", type: "checkbox", value: "on" }];
   if (verb === "close") return [];
   return [
     { name: "method", label: "Method", value: request?.method, placeholder: "Unchanged" },
@@ -35,7 +36,11 @@ function orderOf(values, fields) {
   });
   const { header, new_key, ...order } = Object.fromEntries(changed.map(([name, value]) => [name, lines(value)]));
   const [name, ...value] = header?.split(":") ?? [];
-  return { ...order, ...(name && { headers: { [name.trim()]: value.join(":").trim() } }), ...(new_key && { new_key: true }) };
+  return {
+    ...order,
+    ...(name && { headers: { [name.trim()]: value.join(":").trim() } }),
+    ...(new_key && { new_key: true }),
+  };
 }
 
 /** @param {Progress} progress @returns {string} */
@@ -55,8 +60,16 @@ function open(verb, pick, count, request) {
   const title = `${verb[0].toUpperCase()}${verb.slice(1)} ${counted(count, verb === "close" && "cause" in pick ? "item" : "job")}`;
   const scope = "cause" in pick && h("p", {}, "All under ", h("b", {}, pick.cause), ` at ${pick.dependency}.`);
   const [fields, status] = [fieldsOf(verb, request), h("p", { role: "status" })];
-  const by = field({ name: "by", label: "Your name", value: localStorage.getItem("amparo-by") ?? "", placeholder: "console" });
-  const [confirm, leave] = [h("button", { class: "primary" }, title), button("Cancel", () => dialog.close(), { class: "end", autofocus: true })];
+  const by = field({
+    name: "by",
+    label: "Your name",
+    value: localStorage.getItem("amparo-by") ?? "",
+    placeholder: "console",
+  });
+  const [confirm, leave] = [
+    h("button", { class: "primary" }, title),
+    button("Cancel", () => dialog.close(), { class: "end", autofocus: true }),
+  ];
   const words = [h("h2", { id: "asking" }, `${title}?`), scope, h("p", { class: "soft" }, MEANINGS[verb])];
   const inputs = h("div", { class: "filters" }, by, field({ name: "note", label: "Note" }));
   const asking = form([words, fields.map(field), inputs, status, row(leave, confirm)], async (values) => {

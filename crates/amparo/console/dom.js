@@ -41,6 +41,9 @@ export const card = (...children) => h("section", { class: "card" }, children);
 /** @param {...Child} children @returns {HTMLElement} */
 export const soft = (...children) => h("span", { class: "soft" }, children);
 
+/** Text whose `quoted` parts are code. @param {string} text @returns {Child} */
+export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
+
 /** @param {string} title @param {Child} about @param {...Child} beside @returns {HTMLElement} */
 export const heading = (title, about, ...beside) =>
   h("div", { class: "heading" }, h("h1", {}, title), beside, about && h("p", {}, about));
@@ -50,7 +53,19 @@ export const empty = (title, ...help) => h("section", { class: "card empty" }, h
 
 const TONES = {
   good: ["ok", "done", "sound", "applied"],
-  warn: ["retry", "verify", "waiting", "half-open", "stale", "static", "partial", "deferred", "drill", "short-budget", "heals-itself"],
+  warn: [
+    "retry",
+    "verify",
+    "waiting",
+    "half-open",
+    "stale",
+    "static",
+    "partial",
+    "deferred",
+    "drill",
+    "short-budget",
+    "heals-itself",
+  ],
   bad: ["park", "parked", "failed", "unknown", "open", "in doubt", "unclassified", "misplaced", "needs-row", "unclear"],
 };
 
@@ -63,13 +78,27 @@ export const pill = (word, colour = tone(word)) => h("span", { class: `pill ${co
 /** Those without a value are left out. @param {Record<string, Child>} all @returns {HTMLElement} */
 export function facts(all) {
   const given = Object.entries(all).filter(([, value]) => value || value === 0);
-  return h("dl", { class: "facts" }, given.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  return h(
+    "dl",
+    { class: "facts" },
+    given.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 }
 
 /** @param {string[]} columns @param {Child[][]} rows @returns {HTMLElement} */
 export function table(columns, rows) {
-  const head = h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
+  const head = h(
+    "tr",
+    {},
+    columns.map((name) => h("th", { scope: "col" }, name)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      {},
+      cells.map((cell, at) => h("td", { "data-label": columns[at] }, cell)),
+    ),
+  );
   return h("div", { class: "card scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
@@ -77,7 +106,12 @@ export function table(columns, rows) {
 export function field({ name, label, value = "", choices, ...more }) {
   const options = choices?.map((choice) => h("option", { value: choice, selected: choice === value }, choice));
   if (options) return h("label", {}, label, h("select", { name }, options));
-  return h("label", {}, label, more.rows ? h("textarea", { name, ...more }, value) : h("input", { name, value, ...more }));
+  return h(
+    "label",
+    {},
+    label,
+    more.rows ? h("textarea", { name, ...more }, value) : h("input", { name, value, ...more }),
+  );
 }
 
 /** @param {Child[]} children @param {(values: Record<string, string>) => void} submit @returns {HTMLFormElement} */
@@ -104,5 +138,9 @@ export function diff(text) {
   /** @type {Record<string, string>} */
   const colours = { "+": "good", "-": "bad", "@": "soft" };
   const lines = text.trimEnd().split("\n");
-  return h("pre", { tabindex: 0 }, lines.map((line) => h("span", { class: colours[line[0]] }, line || " ")));
+  return h(
+    "pre",
+    { tabindex: 0 },
+    lines.map((line) => h("span", { class: colours[line[0]] }, line || " ")),
+  );
 }

@@ -14,7 +14,12 @@ export const percent = (share) => (share === null ? "–" : `${number(share * 10
 /** @param {number} millis @returns {string} */
 export function duration(millis) {
   /** @type {[number, string][]} */
-  const units = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"], [1000, "s"]];
+  const units = [
+    [86_400_000, "d"],
+    [3_600_000, "h"],
+    [60_000, "min"],
+    [1000, "s"],
+  ];
   const [size, unit] = units.find(([size]) => millis >= size) ?? [1, "ms"];
   return `${number(millis / size)} ${unit}`;
 }

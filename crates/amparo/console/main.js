@@ -47,11 +47,20 @@ function signIn() {
   setToken(null);
   [signingIn, find("#sign-out").hidden, find("#waiting").hidden] = [true, true, true];
   const input = field({ name: "token", label: "Admin token", type: "password", required: true, pattern: " *[!-~]+ *" });
-  const about = h("p", { class: "soft" }, "The token is ", h("code", {}, "server.admin_token"), " in the gateway's configuration.");
-  const asking = form([h("h1", {}, "Sign in"), about, input, refused, h("button", { class: "primary" }, "Sign in")], ({ token }) => {
-    setToken(token.trim());
-    start();
-  });
+  const about = h(
+    "p",
+    { class: "soft" },
+    "The token is ",
+    h("code", {}, "server.admin_token"),
+    " in the gateway's configuration.",
+  );
+  const asking = form(
+    [h("h1", {}, "Sign in"), about, input, refused, h("button", { class: "primary" }, "Sign in")],
+    ({ token }) => {
+      setToken(token.trim());
+      start();
+    },
+  );
   banners.replaceChildren();
   main.replaceChildren(fill(asking, { class: "card sign-in" }, []));
   find("input").focus();
@@ -60,7 +69,13 @@ function signIn() {
 /** @param {Drill} drill @returns {HTMLElement} */
 function drillBanner({ dependency, share, effect, by, until }) {
   const stop = () => ask("DELETE", `drills/${encodeURIComponent(dependency)}`).finally(frame);
-  const text = h("span", {}, `Drill by ${by}: ${percent(share)} of the calls to ${dependency} are ${effect}. It ends `, when(until), ".");
+  const text = h(
+    "span",
+    {},
+    `Drill by ${by}: ${percent(share)} of the calls to ${dependency} are ${effect}. It ends `,
+    when(until),
+    ".",
+  );
   return h("div", { class: "banner warn" }, text, button("Stop the drill", stop, { "data-key": dependency }));
 }
 
@@ -72,8 +87,15 @@ async function frame() {
     /** @type {{ causes: Group[] } | Error} */
     const waiting = await get("inbox").catch((error) => error);
     const count = waiting instanceof Error ? 0 : waiting.causes.reduce((sum, group) => sum + group.count, 0);
-    [find("#waiting").textContent, find("#waiting").hidden, find("#sign-out").hidden] = [number(count), !count, !hasToken()];
-    show(banners, [drills.map(drillBanner), waiting instanceof Error && h("div", { class: "banner bad" }, waiting.message)]);
+    [find("#waiting").textContent, find("#waiting").hidden, find("#sign-out").hidden] = [
+      number(count),
+      !count,
+      !hasToken(),
+    ];
+    show(banners, [
+      drills.map(drillBanner),
+      waiting instanceof Error && h("div", { class: "banner bad" }, waiting.message),
+    ]);
   } catch (error) {
     if (error instanceof Refusal && error.status === 401) return signIn();
     show(banners, h("div", { class: "banner bad" }, "The gateway does not answer. What you see may be out of date."));
@@ -95,7 +117,8 @@ async function draw(own, first) {
   } catch (error) {
     if (error instanceof Refusal && error.status === 401) return signIn();
     const back = link(`/${now.id || !page ? "" : now.page}`, {}, "Go back");
-    if (first && own === visit) show(main, empty("This cannot be shown", /** @type {Error} */ (error).message, " ", back));
+    if (first && own === visit)
+      show(main, empty("This cannot be shown", /** @type {Error} */ (error).message, " ", back));
   }
   if (first) document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · Amparo`;
   if (page?.every) setTimeout(draw, page.every, own, false);

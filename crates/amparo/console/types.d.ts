@@ -8,45 +8,139 @@ type Route = { page: string; id: string; query: Record<string, string> };
 /** `every` is the milliseconds after which it is drawn again. */
 type Page = { every?: number; draw(route: Route): Promise<Child> };
 type Field = {
-  name: string; label: string; value?: string; choices?: string[]; type?: string;
-  placeholder?: string; pattern?: string; rows?: number; required?: boolean;
+  name: string;
+  label: string;
+  value?: string;
+  choices?: string[];
+  type?: string;
+  placeholder?: string;
+  pattern?: string;
+  rows?: number;
+  required?: boolean;
 };
 
-type Message = { method?: string; path?: string; status?: number; headers: Record<string, string>; body?: string; truncated?: boolean };
-type Dependency = {
-  name: string; url: string; breaker: string; breaker_opens: number;
-  jobs: Record<string, number>; calls: Record<string, number>; routes: { breaker: string | null }[];
+type Message = {
+  method?: string;
+  path?: string;
+  status?: number;
+  headers: Record<string, string>;
+  body?: string;
+  truncated?: boolean;
 };
-type Point = { at: number; calls: number; errors: number; retries: number; p99_ms: number | null; open: boolean; backlog: number };
+type Dependency = {
+  name: string;
+  url: string;
+  breaker: string;
+  breaker_opens: number;
+  jobs: Record<string, number>;
+  calls: Record<string, number>;
+  routes: { breaker: string | null }[];
+};
+type Point = {
+  at: number;
+  calls: number;
+  errors: number;
+  retries: number;
+  p99_ms: number | null;
+  open: boolean;
+  backlog: number;
+};
 type Alert = { alert: string; dependency: string; detail: string; drill: boolean; since: string };
 type Drill = { dependency: string; effect: string; share: number; by: string; until: string };
 type Group = {
-  dependency: string; cause: string; count: number; parked: number; closed: number; calls: number;
-  in_doubt: number; oldest: string | null; action: string;
+  dependency: string;
+  cause: string;
+  count: number;
+  parked: number;
+  closed: number;
+  calls: number;
+  in_doubt: number;
+  oldest: string | null;
+  action: string;
 };
-type Progress = { id?: string; state: string; done: number; total: number; detail?: string | null; refused: { reason: string; count: number }[] };
-type Traced = { id: string; dependency: string; route: string; cause: string | null; operation: string | null; trace: string | null; request: Message };
+type Progress = {
+  id?: string;
+  state: string;
+  done: number;
+  total: number;
+  detail?: string | null;
+  refused: { reason: string; count: number }[];
+};
+type Traced = {
+  id: string;
+  dependency: string;
+  route: string;
+  cause: string | null;
+  operation: string | null;
+  trace: string | null;
+  request: Message;
+};
 type Job = Traced & {
-  state: string; origin: string; detail: string | null; attempts: number; in_doubt: boolean; response?: Message;
-  sequence: string | null; blocked_by: string | null; created_at: string; due_at: string | null; expires_at: string | null;
+  state: string;
+  origin: string;
+  detail: string | null;
+  attempts: number;
+  in_doubt: boolean;
+  response?: Message;
+  sequence: string | null;
+  blocked_by: string | null;
+  created_at: string;
+  due_at: string | null;
+  expires_at: string | null;
   acts: { act: string; by: string; at: string; note: string | null }[];
 };
 type Step = { at: string; duration_ms: number; wait_ms: number | null };
 type Attempt = Step & {
-  number: number; cause: string; verdict: string; table: string;
-  status: number | null; detail: string | null; hint_ms: number | null; response: Message | null;
+  number: number;
+  cause: string;
+  verdict: string;
+  table: string;
+  status: number | null;
+  detail: string | null;
+  hint_ms: number | null;
+  response: Message | null;
 };
-type Call = Traced & { at: string; duration_ms: number; outcome: string; drill: boolean; attempts: Attempt[]; probes: (Step & { result: string })[] };
+type Call = Traced & {
+  at: string;
+  duration_ms: number;
+  outcome: string;
+  drill: boolean;
+  attempts: Attempt[];
+  probes: (Step & { result: string })[];
+};
 type Figures = {
-  finding: string; failures: number; retries: number; retry_success: number | null; retry_success_interval: number[] | null;
-  successes_by_attempt: Record<string, number>; cleared_within_minute: number | null;
+  finding: string;
+  failures: number;
+  retries: number;
+  retry_success: number | null;
+  retry_success_interval: number[] | null;
+  successes_by_attempt: Record<string, number>;
+  cleared_within_minute: number | null;
 };
 type Cause = Figures & {
-  dependency: string; cause: string; verdict: string | null; advice: string;
+  dependency: string;
+  cause: string;
+  verdict: string | null;
+  advice: string;
   groups: (Figures & { status: number | null; error_key: string | null })[];
 };
-type Timeouts = { dependency: string; route: string; attempts: number; cut_short: number; p99_ms: number | null; timeout_ms: number; advice: string };
-type Review = { since: string; causes: Cause[]; routes: Timeouts[]; proposals: object[]; patch: string | null; dropped: number };
+type Timeouts = {
+  dependency: string;
+  route: string;
+  attempts: number;
+  cut_short: number;
+  p99_ms: number | null;
+  timeout_ms: number;
+  advice: string;
+};
+type Review = {
+  since: string;
+  causes: Cause[];
+  routes: Timeouts[];
+  proposals: object[];
+  patch: string | null;
+  dropped: number;
+};
 type Table = {
   version: string;
   rows: { name: string; then: string; origin: string; when: string[]; action: string | null }[];

@@ -32,8 +32,9 @@ pub enum Delivered {
     Refused,
 }
 
-pub(super) fn stored_answer(sender: Sender, request: &Request, answer: &Answer) -> Response {
-    let redactor = sender.dependency.wary(Redactor::of(&sender.route.policy, request, false));
+/// `for_person` says that no program will read it, so all that might be a credential is masked.
+pub(super) fn stored_answer(sender: Sender, request: &Request, answer: &Answer, for_person: bool) -> Response {
+    let redactor = sender.dependency.wary(Redactor::of(&sender.route.policy, request, for_person));
     redactor.stored(answer.status.as_u16(), &answer.headers, &answer.body, answer.rest.is_none())
 }
 
@@ -89,7 +90,7 @@ pub(crate) async fn deliver(dependency: &Arc<Dependency>, index: usize, job: &mu
     let Run { mut seat, progress, trail, .. } = run;
     job.call = std::mem::take(&mut seat.call);
     if let Some(answer) = &progress.answer {
-        job.response = Some(stored_answer(sender, &prepared.request, answer));
+        job.response = Some(stored_answer(sender, &prepared.request, answer, false));
     }
     if let Some(parts) = &progress.parts {
         let redactor = dependency.wary(Redactor::of(policy, &prepared.request, false));

@@ -220,7 +220,7 @@ pub(super) async fn close(run: &mut Run<'_>, hold: Option<Box<Hold>>) -> Option<
     };
     let needed = record.part(call, !gone, cause, clock::now());
     if let Some(answer) = run.progress.answer.as_ref().filter(|_| record.state() == State::Parked) {
-        record.response = Some(delivery::stored_answer(sender, &prepared.request, answer));
+        record.response = Some(delivery::stored_answer(sender, &prepared.request, answer, true));
     }
     briefly(call.deadline(), keeper.leave(record, needed, lease)).await;
     deferred
@@ -230,7 +230,7 @@ pub(super) async fn close(run: &mut Run<'_>, hold: Option<Box<Hold>>) -> Option<
 fn deferral(run: &mut Run) -> Job {
     let (sender, request, now) = (run.sender, &run.prepared.request, clock::now());
     let mut job = draft::job(sender.dependency, sender.route, run.prepared, Origin::Deferred, now);
-    job.response = run.progress.answer.as_ref().map(|answer| delivery::stored_answer(sender, request, answer));
+    job.response = run.progress.answer.as_ref().map(|answer| delivery::stored_answer(sender, request, answer, false));
     let attempt = run.progress.last.as_ref().map(|last| (last.judgement.row, last.finding));
     let next;
     (job.call, next) = run.seat.step(request, now, |call, scene| {

@@ -2,7 +2,7 @@
 
 import { actButtons } from "../acts.js";
 import { Refusal, get, unlessMissing } from "../api.js";
-import { card, empty, facts, h, heading, link, pill, row, soft, tone } from "../dom.js";
+import { card, empty, facts, h, heading, link, pill, prose, row, soft, tone } from "../dom.js";
 import { duration, when } from "../format.js";
 import { message } from "../message.js";
 
@@ -20,7 +20,9 @@ function attemptEntry(attempt, table) {
   const why = decided
     ? [` (${decided.origin}): `, h("code", {}, decided.when.join(", or ") || "anything else")]
     : ` of the earlier table ${attempt.table}`;
-  const hint = attempt.hint_ms !== null && h("p", { class: "soft" }, `The provider asked for a wait of ${duration(attempt.hint_ms)}.`);
+  const hint =
+    attempt.hint_ms !== null &&
+    h("p", { class: "soft" }, `The provider asked for a wait of ${duration(attempt.hint_ms)}.`);
   const decision = h("p", {}, "Decided by the row ", h("b", {}, attempt.cause), why);
   return entry(attempt.verdict, attempt.at, head, decision, hint, attempt.response && message(attempt.response));
 }
@@ -30,7 +32,10 @@ function timeline(call, job, table) {
   /** @param {{ wait_ms: number | null }} step */
   const wait = (step) => step.wait_ms !== null && h("li", { class: "wait" }, `A wait of ${duration(step.wait_ms)}`);
   const events = [
-    ...(call?.attempts ?? []).map((attempt) => ({ at: attempt.at, shown: [attemptEntry(attempt, table), wait(attempt)] })),
+    ...(call?.attempts ?? []).map((attempt) => ({
+      at: attempt.at,
+      shown: [attemptEntry(attempt, table), wait(attempt)],
+    })),
     ...(call?.probes ?? []).map((probe) => {
       const head = [h("h3", {}, "Probe"), pill(probe.result), soft(`in ${duration(probe.duration_ms)}`)];
       return { at: probe.at, shown: [entry(probe.result, probe.at, head), wait(probe)] };
@@ -39,7 +44,12 @@ function timeline(call, job, table) {
       return { at, shown: entry(act, at, [h("h3", {}, act), soft(`by ${by}`)], note && h("p", {}, note)) };
     }),
   ].sort((one, other) => Date.parse(one.at) - Date.parse(other.at));
-  if (events.length) return h("ol", { class: "timeline" }, events.map((event) => event.shown));
+  if (events.length)
+    return h(
+      "ol",
+      { class: "timeline" },
+      events.map((event) => event.shown),
+    );
   if (call) return empty("Nothing was sent", `Amparo itself ended the call, as ${call.cause}.`);
   return empty("No failed attempt is on record", "A job gets a timeline once an attempt fails or a person acts on it.");
 }
@@ -48,7 +58,12 @@ function timeline(call, job, table) {
 function acts(job) {
   const open = job.state !== "done" && job.state !== "sending";
   const own = Number(open && !job.in_doubt && job.origin !== "call");
-  const counts = { resolve: Number(open && job.in_doubt), release: Number(open && job.origin !== "call"), edit: own, close: own };
+  const counts = {
+    resolve: Number(open && job.in_doubt),
+    release: Number(open && job.origin !== "call"),
+    edit: own,
+    close: own,
+  };
   return h("span", { class: "end row" }, actButtons({ ids: [job.id] }, counts, job.request));
 }
 
@@ -57,13 +72,20 @@ export const call = {
   every: 2000,
   async draw({ id }) {
     /** @type {[Call | null, Job | null]} */
-    const [call, job] = await Promise.all([get(`calls/${id}`).catch(unlessMissing), id.startsWith("job_") ? get(`jobs/${id}`).catch(unlessMissing) : null]);
+    const [call, job] = await Promise.all([
+      get(`calls/${id}`).catch(unlessMissing),
+      id.startsWith("job_") ? get(`jobs/${id}`).catch(unlessMissing) : null,
+    ]);
     const known = job ?? call;
     if (!known) throw new Refusal(404, "Nothing is kept under this id. It may have been purged.");
     const { dependency, operation, trace } = known;
     /** @type {Table | null} */
     const table = await get(`tables/${encodeURIComponent(dependency)}`).catch(unlessMissing);
-    const marks = [job ? pill(job.state) : call && pill(call.outcome), job?.in_doubt && pill("in doubt"), call?.drill && pill("drill")];
+    const marks = [
+      job ? pill(job.state) : call && pill(call.outcome),
+      job?.in_doubt && pill("in doubt"),
+      call?.drill && pill("drill"),
+    ];
     const about = facts({
       Dependency: table ? link(`/tables/${dependency}`, {}, dependency) : dependency,
       Route: known.route,
@@ -79,9 +101,9 @@ export const call = {
     });
     return [
       heading(job ? "Job" : "Call", h("code", {}, id), marks, job && acts(job)),
-      card(about, job?.detail && h("p", {}, job.detail)),
-      [h("h2", {}, "Request"), card(message(known.request))],
+      card(about, job?.detail && h("p", {}, prose(job.detail))),
       [h("h2", {}, "Timeline"), timeline(call, job, table)],
+      [h("h2", {}, "Request"), card(message(known.request))],
       job?.response && [h("h2", {}, "Last answer"), card(message(job.response))],
     ];
   },

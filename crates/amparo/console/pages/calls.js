@@ -30,7 +30,9 @@ export const calls = {
         { name: "id", label: "Id", placeholder: "call_…" },
         { name: "since", label: "Since", placeholder: "2h, or a date" },
       ]),
-      rows.length ? table(["When", "Dependency", "Request", "Outcome", "Cause", "Attempts", "Took"], rows) : empty("No call matches", help),
+      rows.length
+        ? table(["When", "Dependency", "Request", "Outcome", "Cause", "Attempts", "Took"], rows)
+        : empty("No call matches", help),
       next && link("/calls", { ...route.query, after: next }, "Next page"),
     ];
   },

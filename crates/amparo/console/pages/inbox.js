@@ -2,7 +2,7 @@
 
 import { actButtons } from "../acts.js";
 import { get } from "../api.js";
-import { card, empty, h, heading, link, pill, row, soft } from "../dom.js";
+import { card, empty, h, heading, link, pill, prose, row, soft } from "../dom.js";
 import { counted, number, when } from "../format.js";
 
 /** @param {Group} group @returns {HTMLElement} */
@@ -14,11 +14,16 @@ function groupCard({ dependency, cause, count, parked, closed, calls, in_doubt, 
     calls > 0 && pill(counted(calls, "refused call"), "warn"),
   ];
   const [pick, settled] = [{ dependency, cause }, parked + closed - in_doubt];
-  const acts = actButtons(pick, { resolve: in_doubt, release: parked + closed, edit: settled, close: count - in_doubt });
+  const acts = actButtons(pick, {
+    resolve: in_doubt,
+    release: parked + closed,
+    edit: settled,
+    close: count - in_doubt,
+  });
   const links = [parked + closed > 0 && link("/jobs", pick, "See the jobs"), link("/calls", pick, "See the calls")];
   return card(
     row(h("h3", {}, cause), soft(dependency), held, h("span", { class: "end soft" }, "oldest ", when(oldest))),
-    h("p", {}, action),
+    h("p", {}, prose(action)),
     row(acts, h("span", { class: "end row" }, links)),
   );
 }

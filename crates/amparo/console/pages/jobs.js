@@ -19,7 +19,11 @@ export const jobs = {
       job.attempts,
       when(job.created_at),
     ]);
-    const help = ["A call becomes a job with the header ", h("code", {}, "Amparo-Mode: async"), ", a defer fallback, or a row in an outbox."];
+    const help = [
+      "A call becomes a job with the header ",
+      h("code", {}, "Amparo-Mode: async"),
+      ", a defer fallback, or a row in an outbox.",
+    ];
     return [
       heading("Jobs", "Stored calls, the oldest first."),
       filters(route, [
@@ -27,7 +31,9 @@ export const jobs = {
         { name: "dependency", label: "Dependency" },
         { name: "cause", label: "Cause" },
       ]),
-      rows.length ? table(["Job", "Dependency", "Request", "State", "Cause", "Attempts", "Accepted"], rows) : empty("No job matches", help),
+      rows.length
+        ? table(["Job", "Dependency", "Request", "State", "Cause", "Attempts", "Accepted"], rows)
+        : empty("No job matches", help),
       next && link("/jobs", { ...route.query, after: next }, "Next page"),
     ];
   },

@@ -24,11 +24,18 @@ export const table = {
       ];
     });
     const history = versions.map((own) => {
-      const head = row(h("code", {}, own.version), own === versions[0] && pill("in force", "good"), h("span", { class: "end soft" }, "since ", when(own.since)));
+      const head = row(
+        h("code", {}, own.version),
+        own === versions[0] && pill("in force", "good"),
+        h("span", { class: "end soft" }, "since ", when(own.since)),
+      );
       return card(head, own.diff ? diff(own.diff) : h("p", { class: "soft" }, "The first version on record."));
     });
     return [
-      heading(`The table of ${dependency}`, `Version ${version}. Rows are tried from the top, and the evidence is the last week's.`),
+      heading(
+        `The table of ${dependency}`,
+        `Version ${version}. Rows are tried from the top, and the evidence is the last week's.`,
+      ),
       grid(["Cause", "When", "Then", "Failures", "Retries that succeeded", "Finding"], cells),
       proposal(report),
       [h("h2", {}, "Versions"), history],

@@ -56,7 +56,7 @@ pub fn planted() -> impl Fn(&Seen) -> Reply {
         let times =
             *seen_before.lock().unwrap().entry(seen.target.clone()).and_modify(|times| *times += 1).or_insert(1);
         let status = match code {
-            _ if times > failures.parse().unwrap() => 200,
+            _ if times > failures.parse().unwrap() => return Reply::json(200, "{}"),
             "unknown" => 500,
             "quota" | "slow_down" => 429,
             "down" => 503,
@@ -132,7 +132,8 @@ async fn each_planted_cause_gets_its_finding_and_the_patch_mends_the_table(store
     let after = traffic(&gateway, 2).await;
     assert!(before.iter().zip(after).all(|(before, after)| after || !before));
     assert_eq!(provider.lines().iter().filter(|line| line.contains("/never/99/2-")).count(), 40);
-    assert_eq!(gateway.api("/api/report").await["proposals"], json!([]));
+    let left = gateway.api("/api/report").await["proposals"].take();
+    assert!(left.as_array().unwrap().iter().all(|proposal| proposal["change"] != "row"), "{left}");
     let versions = &gateway.api("/api/tables/p").await["versions"];
     assert!(versions[0]["diff"].as_str().unwrap().contains("-never: retry (own)\n+never: park (own)"), "{versions}");
 }

@@ -20,14 +20,16 @@ const sees = (text) => page.getByText(text).first().waitFor();
 const press = (name, within = page) => within.getByRole("button", { name, exact: true }).click();
 const group = (cause) => page.locator("section", { has: page.getByRole("heading", { name: cause, exact: true }) });
 const call = (path, options) => fetch(`http://${gateway}/p${path}`, options);
-const enqueue = async (path, body) => (await call(path, { method: "POST", body, headers: { "Amparo-Mode": "async" } })).json();
+const enqueue = async (path, body) =>
+  (await call(path, { method: "POST", body, headers: { "Amparo-Mode": "async" } })).json();
 
 async function look(name) {
   assert.ok(!(await page.content()).includes("s3cret"), name);
   assert.notEqual(await page.title(), "ran");
   assert.equal(await page.locator("main img, main script").count(), 0);
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is too wide`);
-  if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: true });
+  if (process.env.SCREENSHOTS)
+    await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: true });
 }
 
 async function visit(address, text, name) {
@@ -111,12 +113,22 @@ await look("job-done");
 await visit("/tables/p", "+teapot: close (own)", "table");
 
 const drill = JSON.stringify({ dependency: "p", refuse: true, share: 0.25 });
-await fetch(`http://${admin}/api/drills`, { method: "POST", body: drill, headers: { Authorization: "Bearer open-sesame" } });
+await fetch(`http://${admin}/api/drills`, {
+  method: "POST",
+  body: drill,
+  headers: { Authorization: "Bearer open-sesame" },
+});
 await press("Dark");
 await visit("/", "25% of the calls to p are refused", "overview-dark");
 assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(15, 18, 23)");
 await page.setViewportSize({ width: 375, height: 700 });
-const titles = { "": "Overview", inbox: "What will not pass", jobs: "Stored calls", calls: "Next page", report: "Proposed change" };
+const titles = {
+  "": "Overview",
+  inbox: "What will not pass",
+  jobs: "Stored calls",
+  calls: "Next page",
+  report: "Proposed change",
+};
 for (const [name, text] of Object.entries(titles)) await visit(`/${name}`, text, `phone-${name}`);
 await visit(`/jobs/${plate.id}`, "Timeline", "phone-job");
 await visit("/tables/p", "Versions", "phone-table");

@@ -40,6 +40,7 @@ pub fn amparo(folder: &Path, args: &[&str], input: &str) -> Ran {
     let mut child = command
         .args(args)
         .current_dir(folder)
+        .env("TEST_SECRET", "s3cret-from-env")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
