@@ -1,7 +1,6 @@
 """The cascade: 1,000 callers on a provider that hangs, while a second dependency is called beside them."""
 
 import asyncio
-import resource
 import time
 from collections import Counter
 from pathlib import Path
@@ -75,11 +74,5 @@ async def run(name: str, settings: str) -> bool:
 
 
 def main() -> int:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     held = [asyncio.run(run(name, settings)) for name, settings in SETTINGS.items()]
     return int(not all(held))
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

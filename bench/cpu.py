@@ -1,66 +1,76 @@
-"""CPU per request beside plain nginx: 1 KB of JSON, 64 connections, each proxy pinned to one core."""
+"""CPU per request beside plain nginx and HAProxy: 1 KB of JSON, 64 connections, each proxy pinned to one core."""
 
 import json
+import subprocess
+import tempfile
 from contextlib import ExitStack
 from random import Random
-from statistics import median, quantiles
+from statistics import median
 
 import rig
 
-ROUNDS, SECONDS, TARGET = 16, 2, 2.0
-BODY = json.dumps({"price": 7.25, "notes": "x" * 996})
-
-# Routes that the benchmark's requests do not take.
-OTHER_ROUTES = """
-idempotency = { header = "Idempotency-Key", lifetime = "24h" }
-[[dependencies.p.routes]]
-match = "POST /payments"
-verify = { request = "GET /p/{json:$.ref}", after = "1s", applied = { status = 200 }, absent = { status = 404 } }
-[[dependencies.p.routes]]
-match = "POST /lookups"
-parts = { request = "$.ask", results = "$.sources", ok = { "$.status" = "ok" } }
-"""
+ROUNDS, SECONDS, MAX_MEGABYTES = 15, 1, 32
+# It has the member that the row asks about, so that the whole of it must be scanned.
+BODY = json.dumps({"items": [{"sku": f"A-{n}", "price": 7.25, "stock": 100} for n in range(21)], "error": {"code": 0}})
 BODY_ROW = 'causes = [{ name = "busy", when = { json = { "$.error.code" = "busy" } }, then = "retry" }]'
+PATH = "/p/v1/things49/price"
 
 
-def microseconds_per_request(proxy: rig.Server, seconds: int) -> float:
+def microseconds_per_request(proxy: rig.Server) -> float:
     before = proxy.cpu_seconds()
-    answered, errors = rig.wrk(f"http://127.0.0.1:{proxy.port}/p/price", seconds)
+    answered, errors = rig.wrk(f"http://127.0.0.1:{proxy.port}{PATH}", SECONDS)
     if errors or not answered:
         raise SystemExit(f"{errors} of {answered} requests failed")
     return (proxy.cpu_seconds() - before) / answered * 1e6
 
 
+def nginx_to(provider: rig.Server, scheme: str, stack: ExitStack) -> rig.Server:
+    upstream = f"upstream p {{ server 127.0.0.1:{provider.port}; keepalive 64; keepalive_requests 100000000; }}"
+    forward = f'proxy_pass {scheme}://p; proxy_http_version 1.1; proxy_set_header Connection "";'
+    return stack.enter_context(rig.nginx(forward, rig.PROXY_CORE, upstream))
+
+
+def start(stack: ExitStack) -> dict[str, rig.Server]:
+    folder, enter = stack.enter_context(tempfile.TemporaryDirectory()), stack.enter_context
+    names = "-subj /CN=p -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false"
+    certify = f"openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert {names}"
+    subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
+    answer = f"default_type application/json; return 200 '{BODY}';"
+    plain = enter(rig.nginx(answer, rig.LOAD_CORE))
+    secure = enter(rig.nginx(answer, rig.LOAD_CORE, f"ssl_certificate {folder}/cert; ssl_certificate_key {folder}/key;", "ssl"))
+    url = f'url = "http://127.0.0.1:{plain.port}"\n'
+    routes = ", ".join(f'{{ match = "GET /v1/things{n}/{{id}}" }}' for n in range(50))
+    many = "".join(f"[dependencies.{name}]\n{url}routes = [{routes}]\n" for name in ["p", *(f"p{n}" for n in range(999))])
+    configs = {
+        "amparo": f"[dependencies.p]\n{url}",
+        "amparo, body row": f"[dependencies.p]\n{url}{BODY_ROW}",
+        "amparo, TLS": f'[dependencies.p]\nurl = "https://127.0.0.1:{secure.port}"\ntls = {{ ca = "{folder}/cert" }}',
+        "amparo, 1,000 dependencies": many,
+    }
+    return {
+        "nginx": nginx_to(plain, "http", stack),
+        "haproxy": enter(rig.haproxy(plain.port, rig.PROXY_CORE)),
+        "nginx, TLS": nginx_to(secure, "https", stack),
+    } | {name: enter(rig.amparo(config, rig.PROXY_CORE)) for name, config in configs.items()}
+
+
 def main() -> int:
     with ExitStack() as stack:
-        start = stack.enter_context
-        provider = start(rig.nginx(f"default_type application/json; return 200 '{BODY}';", rig.LOAD_CORE))
-        upstream = f"upstream p {{ server 127.0.0.1:{provider.port}; keepalive 64; keepalive_requests 100000000; }}"
-        forward = 'proxy_pass http://p; proxy_http_version 1.1; proxy_set_header Connection "";'
-        plain = f'[dependencies.p]\nurl = "http://127.0.0.1:{provider.port}"\n'
-        proxies = {
-            "nginx": start(rig.nginx(forward, rig.PROXY_CORE, upstream)),
-            "amparo": start(rig.amparo(plain, rig.PROXY_CORE)),
-            "amparo, keys, verify and parts on other routes": start(rig.amparo(plain + OTHER_ROUTES, rig.PROXY_CORE)),
-            "amparo, a row that reads every body": start(rig.amparo(plain + BODY_ROW, rig.PROXY_CORE)),
-        }
-        for proxy in proxies.values():
-            microseconds_per_request(proxy, 1)
-        # The order is shuffled, so that no proxy always runs right after the same other one.
+        proxies = start(stack)
+        # The order is shuffled, so that no proxy always runs right after the same other one. The first round warms up.
         shuffler = Random(1)
-        rounds = [
-            {name: microseconds_per_request(proxies[name], SECONDS) for name in order}
-            for order in (shuffler.sample(list(proxies), len(proxies)) for _ in range(ROUNDS))
-        ]
+        orders = [shuffler.sample(list(proxies), len(proxies)) for _ in range(ROUNDS + 1)]
+        rounds = [{name: microseconds_per_request(proxies[name]) for name in order} for order in orders][1:]
+        costs = {name: median(costs[name] for costs in rounds) for name in proxies}
         for name, proxy in proxies.items():
-            ratios = [costs[name] / costs["nginx"] for costs in rounds]
-            low, middle, high = quantiles(ratios)
-            print(
-                f"{name:48} {median(costs[name] for costs in rounds):5.1f} us  {middle:.2f}x nginx"
-                f" (quartiles {low:.2f} and {high:.2f})  {proxy.peak_megabytes():.0f} MB"
-            )
-    return int(median(costs["amparo"] / costs["nginx"] for costs in rounds) > TARGET)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+            print(f"  {name:28} {costs[name]:5.1f} us  {proxy.peak_megabytes():.0f} MB")
+        peak = proxies["amparo"].peak_megabytes()
+    cheaper = min("nginx", "haproxy", key=costs.__getitem__)
+    for title, own, peer, target in [
+        (f"CPU per request, beside {cheaper}", "amparo", cheaper, 1.25),
+        ("The same, with a row that reads every body", "amparo, body row", cheaper, 1.5),
+        ("The same over TLS, beside nginx", "amparo, TLS", "nginx, TLS", 1.25),
+        ("CPU with 1,000 dependencies of 50 routes, beside one", "amparo, 1,000 dependencies", "amparo", 1.2),
+    ]:
+        rig.report(title, [costs[own] / costs[peer] for costs in rounds], at_most=target)
+    return int(peak > MAX_MEGABYTES)

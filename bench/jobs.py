@@ -5,12 +5,12 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from urllib.request import Request, urlopen
 
 import rig
 
-ROUNDS, SECONDS, TARGET = 8, 2, 1.0
+ROUNDS, SECONDS = 7, 2
 BACKLOG, MAX_MEGABYTES = 100_000, 64
 SCRIPT = Path(__file__).with_suffix(".lua")
 
@@ -24,8 +24,8 @@ def rows_per_second(folder: Path) -> float:
     return rows / SECONDS
 
 
-def accept(gateway: rig.Server, dependency: str) -> int:
-    answered, errors = rig.wrk(f"http://127.0.0.1:{gateway.port}/{dependency}/sales", SECONDS, SCRIPT)
+def accept(gateway: rig.Server, dependency: str, seconds: int = SECONDS) -> int:
+    answered, errors = rig.wrk(f"http://127.0.0.1:{gateway.port}/{dependency}/sales", seconds, SCRIPT)
     if errors or not answered:
         raise SystemExit(f"{errors} of {answered} jobs were refused")
     return answered
@@ -45,28 +45,20 @@ def milliseconds_until_done(gateway: rig.Server) -> float:
 
 def main() -> int:
     with rig.nginx("return 200;", rig.LOAD_CORE) as provider:
-        ports = {"well": provider.port, "dead": rig.free_port()}
+        ports = {"dead": rig.free_port(), "well": provider.port}
         config = "".join(f'[dependencies.{name}]\nurl = "http://127.0.0.1:{port}"\n' for name, port in ports.items())
-        ratios = {}
         for name in ports:
             rates = []
             for _ in range(ROUNDS):
                 with rig.amparo(config) as gateway:
                     rates.append((rows_per_second(gateway.folder), accept(gateway, name) / SECONDS))
-            low, ratios[name], high = quantiles(jobs / rows for rows, jobs in rates)
-            rows, jobs = map(median, zip(*rates))
-            print(
-                f"accepted for a provider that is {name}: {jobs:,.0f} jobs/s beside {rows:,.0f} rows/s,"
-                f" {ratios[name]:.2f}x (quartiles {low:.2f} and {high:.2f})"
-            )
+            print("  {:,.0f} rows/s, {:,.0f} jobs/s".format(*map(median, zip(*rates))))
+            title = "Jobs accepted, beside one commit per row" if name == "dead" else "The same, while they are delivered"
+            rig.report(title, [jobs / rows for rows, jobs in rates], at_least=3 if name == "dead" else 1)
         with rig.amparo(config) as gateway:
             alone, waiting = milliseconds_until_done(gateway), 0
             while waiting < BACKLOG:
                 waiting += accept(gateway, "dead")
             beside, peak = milliseconds_until_done(gateway), gateway.peak_megabytes()
-            print(f"{waiting:,} jobs waiting: {peak:.0f} MB; another's job takes {beside:.1f} ms, and {alone:.1f} alone")
-    return int(ratios["dead"] < TARGET or peak >= MAX_MEGABYTES)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+            print(f"  {waiting:,} jobs waiting: {peak:.0f} MB; another's job takes {beside:.1f} ms, and {alone:.1f} alone")
+    return int(peak >= MAX_MEGABYTES)

@@ -29,7 +29,3 @@ def main() -> int:
         print(f"{name:36} {sent:,} operations  {peak:.0f} MB")
         peaks.append(peak)
     return int(max(peaks) >= MAX_MEGABYTES)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

@@ -1,4 +1,4 @@
-"""What the benchmarks share: the release binary, nginx and wrk as child processes on loopback."""
+"""What the benchmarks share: the release binary, its peers and wrk as child processes on loopback, and the figures."""
 
 import json
 import os
@@ -11,10 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import quantiles
 from typing import Any
 from urllib.request import urlopen
 
-AMPARO = os.environ.get("AMPARO_BIN", str(Path(__file__).parent.parent / "target/release/amparo"))
+ROOT = Path(__file__).resolve().parent.parent
+AMPARO = os.environ.get("AMPARO_BIN", str(ROOT / "target/release/amparo"))
 # The proxy under test has one core to itself. The load and the provider share another.
 LOAD_CORE, PROXY_CORE = sorted(os.sched_getaffinity(0))[:2]
 
@@ -31,12 +33,33 @@ class Server:
             return json.load(answer)
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        # The clock of all its threads, as clock_getcpuclockid(3) makes it. /proc counts only hundredths of a second.
+        return time.clock_gettime(~self.pid << 3 | 2)
 
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+@dataclass
+class Figure:
+    name: str
+    quartiles: list[float]
+    target: float
+    at_most: bool
+
+    def is_met(self) -> bool:
+        return self.quartiles[1] <= self.target if self.at_most else self.quartiles[1] >= self.target
+
+
+FIGURES: list[Figure] = []
+
+
+def report(name: str, ratios: list[float], at_most: float = 0, at_least: float = 0) -> None:
+    FIGURES.append(figure := Figure(name, quantiles(ratios, method="inclusive"), at_most or at_least, bool(at_most)))
+    low, middle, high = figure.quartiles
+    verdict = f"{'meets' if figure.is_met() else 'MISSES'} {figure.target:g}"
+    print(f"{name:56} {middle:.2f}x (quartiles {low:.2f} and {high:.2f}) {verdict}", flush=True)
 
 
 def free_port() -> int:
@@ -74,13 +97,22 @@ def amparo(dependencies: str, core: int | None = None) -> Iterator[Server]:
 
 
 @contextmanager
-def nginx(location: str, core: int, upstream: str = "") -> Iterator[Server]:
+def nginx(location: str, core: int, upstream: str = "", flags: str = "") -> Iterator[Server]:
     port = free_port()
     temporary = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     config = f"""daemon off; master_process off; pid pid; events {{ worker_connections 1000; }}
         http {{ access_log off; keepalive_requests 100000000; {temporary} {upstream}
-            server {{ listen 127.0.0.1:{port}; location / {{ {location} }} }} }}"""
+            server {{ listen 127.0.0.1:{port} {flags}; location / {{ {location} }} }} }}"""
     with _serve(["nginx", "-p", ".", "-e", "stderr", "-c", "config"], config, port, core) as server:
+        yield server
+
+
+@contextmanager
+def haproxy(provider_port: int, core: int) -> Iterator[Server]:
+    port = free_port()
+    config = f"""global\n nbthread 1\n maxconn 1000\nlisten p\n mode http\n bind 127.0.0.1:{port}\n http-reuse always
+        timeout connect 2s\n timeout client 1m\n timeout server 1m\n server p 127.0.0.1:{provider_port}\n"""
+    with _serve(["haproxy", "-f", "config"], config, port, core) as server:
         yield server
 
 

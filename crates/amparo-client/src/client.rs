@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
+use http::{Request, Response, StatusCode, Uri};
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio_util::task::TaskTracker;
@@ -70,10 +70,8 @@ impl Client {
         self.dependencies.store(Arc::new(renewed.collect()));
     }
 
-    /// Makes one call. `target` is the path and query below the dependency's URL; the request's own URI is not used.
-    ///
-    /// It always ends in a response, whose `Amparo-Outcome` header says what kind. Dropping the future
-    /// is hanging up: a write that is in flight runs to its end, and nothing more is sent.
+    /// [`send`](Client::send) for a proxy: the body may still be arriving, and `target` stands in for the request's URI.
+    #[doc(hidden)]
     pub fn call<B>(
         &self,
         dependency: &str,
@@ -84,17 +82,35 @@ impl Client {
         B: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
         B::Error: Send,
     {
-        let found = self.provider(dependency).ok_or_else(|| {
+        call::make(self.find(dependency), target, request, None)
+    }
+
+    fn find(&self, dependency: &str) -> Result<Arc<Dependency>, Box<Problem>> {
+        self.provider(dependency).ok_or_else(|| {
             let shown: String = dependency.chars().take(64).collect();
             let detail = format!("No dependency is named \"{shown}\". A call's path is /<dependency>/<path>.");
-            Problem::new("unknown-dependency", StatusCode::NOT_FOUND, detail)
-        });
-        async move {
-            match found {
-                Ok(dependency) => call::make(dependency, target, request).await,
-                Err(problem) => problem.refuse(),
-            }
-        }
+            Box::new(Problem::new("unknown-dependency", StatusCode::NOT_FOUND, detail))
+        })
+    }
+
+    /// The dependency, and the target below its URL that `uri` stands for.
+    pub(crate) fn locate(&self, dependency: &str, uri: &Uri) -> (Result<Arc<Dependency>, Box<Problem>>, String) {
+        let found = self.find(dependency);
+        let target = match (&found, uri.authority()) {
+            (Ok(dependency), Some(_)) => dependency.below(&uri.to_string()),
+            _ => Some(uri.path_and_query().map_or("", |target| target.as_str()).into()),
+        };
+        let elsewhere = || Box::new(Problem::bad_request("The request's URL does not start with the dependency's."));
+        (found.and_then(|found| target.as_ref().map(|_| found).ok_or_else(elsewhere)), target.unwrap_or_default())
+    }
+
+    /// The dependency whose URL is the longest start of `url`, and the rest of it.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn owner_of(&self, url: &str) -> Option<(Arc<Dependency>, String)> {
+        let all = self.dependencies.load();
+        let owners =
+            all.values().filter(|own| own.config.receiver.is_none()).filter_map(|own| Some((own, own.below(url)?)));
+        owners.min_by_key(|(_, target)| target.len()).map(|(own, target)| (own.clone(), target))
     }
 
     /// The dependency of this name, which is never an alert receiver.

@@ -9,6 +9,7 @@ use amparo_core::evidence::Measure;
 use amparo_core::guards::{Guards, LaneId, Lanes};
 use amparo_core::redact::Redactor;
 use amparo_core::route::Route;
+use amparo_core::sieve::Sieve;
 use parking_lot::Mutex;
 
 use crate::client::Shared;
@@ -33,6 +34,7 @@ pub(crate) struct Dependency {
     pub shared: Arc<Shared>,
     /// Who is called and as whom, apart from what a request's own headers say.
     pub account: Fingerprint,
+    pub sieve: Sieve,
     pub witness: Arc<Witness>,
     pub exporter: Option<Arc<Exporter>>,
     /// By route.
@@ -65,6 +67,7 @@ impl Dependency {
         let witness: Arc<Witness> = old.map_or_else(Arc::default, |old| old.witness.clone());
         witness.someone_acted();
         Dependency {
+            sieve: Sieve::new(&config.rules.routes),
             witness,
             exporter: exporter.filter(|_| config.receiver.is_none()),
             vitals: vec![OnceLock::new(); config.rules.routes.len()],
@@ -82,6 +85,12 @@ impl Dependency {
 
     pub fn routes(&self) -> &[Route] {
         &self.config.rules.routes
+    }
+
+    /// What follows its own URL in `url`, if that lies below it.
+    pub fn below(&self, url: &str) -> Option<String> {
+        let rest = url.strip_prefix(self.config.url().as_str().trim_end_matches('/'))?;
+        (rest.is_empty() || rest.starts_with(['/', '?'])).then(|| rest.into())
     }
 
     pub fn keeps_evidence(&self) -> bool {

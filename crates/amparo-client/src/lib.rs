@@ -1,33 +1,77 @@
-//! Calls to third-party APIs with Amparo's protections: the engine behind the gateway.
+//! Calls to third-party APIs with Amparo's table of causes and all its protections, in your own process.
+//!
+//! A [`Client`] takes the same [`Config`] as the gateway: from a file, from text, or from [`Config::builder`]. A call never
+//! fails with an error. It ends in a [`Reply`], whose [`Ending`] says what happened and why.
+//!
+//! ```
+//! use amparo_client::{Client, Config, Outcome};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let nobody = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+//! let client = Client::new(Config::from_toml(&format!(
+//!     r#"
+//!     [dependencies.carrier]
+//!     url = "http://{nobody}"
+//!     retry = {{ attempts = 2, base = "10ms" }}
+//!     fallback = [{{ use = "static", body = "9.90" }}]
+//!     "#
+//! ))?);
+//!
+//! // The carrier is down, so after two attempts the flat rate stands in.
+//! let reply = client.send("carrier", http::Request::get("/price?zip=1425").body("")?).await;
+//! assert_eq!((reply.ending.outcome, reply.ending.attempts), (Outcome::Static, 2));
+//! assert_eq!(reply.ending.cause.as_deref(), Some("connect-failure"));
+//! assert_eq!(reply.bytes().await?, "9.90");
+//! # Ok(()) }
+//! ```
+//!
+//! # Writes
+//!
+//! Go by the outcome, not the status. Name the operation, and your own repeat of a write in doubt is held back too.
 //!
 //! ```no_run
-//! use amparo_client::{Body, Client, Config};
-//!
-//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-//! let client = Client::new(Config::load("amparo.toml")?);
-//! let response = client.call("rates", "/usd".into(), http::Request::new(Body::default())).await;
-//! println!("{} {:?}", response.status(), response.headers()["amparo-outcome"]);
-//! # Ok(())
+//! # use amparo_client::{Client, Outcome};
+//! # async fn pay(client: Client) -> Result<&'static str, http::Error> {
+//! let charge = http::Request::post("/charges").header("amparo-operation", "order-1234").body(r#"{"amount":120}"#)?;
+//! Ok(match client.send("bank", charge).await.ending.outcome {
+//!     Outcome::Ok => "paid",
+//!     Outcome::Failed => "not charged; try another card",
+//!     _ => "being checked; do not pay again",
+//! })
 //! # }
 //! ```
+//!
+//! # With your own HTTP stack
+//!
+//! [`Client::layer`] gives a tower layer. With the feature `reqwest`, `Client::middleware` gives a reqwest middleware.
+//!
+//! # Jobs
+//!
+//! By itself a client keeps budgets, doubt and stale copies in memory, and answers 503 to a call that would become a job.
+//! The crate `amparo-store` adds jobs, evidence and alerts, and makes the rest outlive the process.
 
 mod body;
 mod call;
 mod client;
 #[doc(hidden)]
 pub mod clock;
+#[doc(hidden)]
 pub mod config;
 mod dependency;
 mod drill;
 mod explain;
 mod headers;
+mod layer;
 mod metrics;
+#[cfg(feature = "reqwest")]
+mod middleware;
 mod oauth2;
 #[doc(hidden)]
 pub mod observe;
 mod problem;
 #[doc(hidden)]
 pub mod queue;
+mod reply;
 mod spans;
 mod stale;
 mod status;
@@ -35,9 +79,18 @@ mod trace;
 mod transport;
 mod witness;
 
+pub use amparo_core::ending::Outcome;
+pub use amparo_core::table::Verdict;
 pub use body::Body;
+#[doc(hidden)]
+pub use call::in_place;
 pub use client::Client;
-pub use config::{Config, ConfigError};
+pub use config::{Builder, Config, ConfigError, Settings};
+#[doc(hidden)]
 pub use explain::{Explanation, PartExplanation};
+pub use layer::{Layer, Protected};
+#[cfg(feature = "reqwest")]
+pub use middleware::Middleware;
 pub use problem::Problem;
+pub use reply::{Ending, Reply};
 pub use status::{DependencyStatus, RouteStatus};

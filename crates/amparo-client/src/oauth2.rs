@@ -159,7 +159,7 @@ impl Tokens {
 
     /// A token and its life in seconds. One that comes without a life is used until it is refused.
     async fn fetch(&self, policy: &Policy, now: Moment) -> Result<(HeaderValue, f64), NoToken> {
-        let outgoing = Outgoing { request: &self.credentials.request, extra: [None, None], lease: None };
+        let outgoing = Outgoing { request: &self.credentials.request, extra: [None, None], lease: None, carrier: None };
         let span = Span { now, deadline: now + policy.timeouts.response };
         let answer = exchange(&self.pool, &outgoing, policy, span, |_, _| false).await.map_err(NoToken::Unanswered)?;
         let text = answer.text(policy.limits.inspect).map(String::from);

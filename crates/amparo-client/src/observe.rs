@@ -44,10 +44,6 @@ impl Watched {
         self.0.records_dropped(calls);
     }
 
-    pub fn someone_acted(&self) {
-        self.0.witness.someone_acted();
-    }
-
     /// By route.
     pub fn take_beats(&self) -> Vec<(String, Beat)> {
         let vitals = self.0.witness.vitals.lock();

@@ -1,5 +1,6 @@
 //! Answers of Amparo's own: RFC 9457 problem documents.
 
+use std::fmt;
 use std::time::Duration;
 
 use amparo_core::ending::Outcome;
@@ -12,7 +13,7 @@ use serde_json::value::RawValue;
 
 use crate::{Body, headers};
 
-/// Why Amparo answers in a provider's place.
+/// Why Amparo refuses something.
 #[derive(Debug)]
 pub struct Problem {
     pub(crate) cause: String,
@@ -33,6 +34,22 @@ struct Document<'a> {
     request: Option<&'a RawValue>,
 }
 
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.cause, self.detail)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+impl Problem {
+    /// Its stable name, such as `unknown-job`.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+}
+
+#[doc(hidden)]
 impl Problem {
     /// A problem of type `urn:amparo:problem:<cause>`.
     pub fn new(cause: &str, status: StatusCode, detail: impl Into<String>) -> Problem {
@@ -109,7 +126,9 @@ pub(crate) fn label(headers: &mut HeaderMap, outcome: Outcome, attempts: u32) {
 pub(crate) fn label_failure(headers: &mut HeaderMap, cause: &str, verdict: Verdict, call: &str) {
     headers.insert(headers::VERDICT, HeaderValue::from_static(verdict.name()));
     for (name, value) in [(headers::CAUSE, cause), (headers::CALL, call)] {
-        headers.extend(HeaderValue::try_from(value).ok().map(|value| (name, value)));
+        if let Ok(value) = HeaderValue::try_from(value) {
+            headers.insert(name, value);
+        }
     }
 }
 

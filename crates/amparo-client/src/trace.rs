@@ -20,10 +20,12 @@ pub(crate) fn span_id() -> u64 {
     fastrand::u64(1..)
 }
 
-fn write_hex(digits: &mut [u8], number: u64) {
-    for (place, digit) in digits.iter_mut().rev().enumerate() {
-        *digit = b"0123456789abcdef"[(number >> (place * 4)) as usize & 0xf];
-    }
+/// Eight digits at a time: each is spread into a byte of its own, and those above 9 are moved up to the letters.
+fn hex(number: u32) -> [u8; 8] {
+    const ONES: u64 = u64::MAX / 0xff;
+    let spread = [(16, 0x0000_ffff_0000_ffff), (8, 0x00ff_00ff_00ff_00ff), (4, 0x0f * ONES)];
+    let digits = spread.iter().fold(u64::from(number), |bits, (shift, mask)| (bits | bits << shift) & mask);
+    (digits + u64::from(b'0') * ONES + ((digits + 6 * ONES) >> 4 & ONES) * u64::from(b'a' - b'9' - 1)).to_be_bytes()
 }
 
 fn read_hex(digits: &[u8]) -> Option<u64> {
@@ -38,6 +40,10 @@ impl Trace {
 
     /// Takes the caller's trace out of its headers, or starts one. With `forward` false, the provider gets no trace state.
     pub fn take(headers: &mut HeaderMap, forward: bool) -> Trace {
+        // A look at each name costs less than hashing these two.
+        if !headers.keys().any(|name| name.as_str().starts_with("trace")) {
+            return Trace::new();
+        }
         let given = headers.remove(TRACEPARENT).and_then(|value| Trace::parse(value.as_bytes()));
         let given = given.filter(|trace| trace.parent != 0);
         if given.is_none() || !forward {
@@ -88,10 +94,11 @@ impl Trace {
     /// The `traceparent` of one outgoing request.
     pub fn child(&self, span: u64) -> HeaderValue {
         let mut text = *b"00-00000000000000000000000000000000-0000000000000000-00";
-        write_hex(&mut text[3..19], self.id[0]);
-        write_hex(&mut text[19..35], self.id[1]);
-        write_hex(&mut text[36..52], span);
-        write_hex(&mut text[53..], self.flags.into());
+        for (at, number) in [(3, self.id[0]), (19, self.id[1]), (36, span)] {
+            text[at..at + 8].copy_from_slice(&hex((number >> 32) as u32));
+            text[at + 8..at + 16].copy_from_slice(&hex(number as u32));
+        }
+        text[53..].copy_from_slice(&hex(self.flags.into())[6..]);
         HeaderValue::from_bytes(&text).expect("hexadecimal digits and dashes")
     }
 }

@@ -21,6 +21,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    #[doc(hidden)]
     pub const ALL: [Outcome; 7] = [
         Outcome::Ok,
         Outcome::Partial,

@@ -24,6 +24,7 @@ mod response;
 pub mod review;
 pub mod route;
 pub mod secrets;
+pub mod sieve;
 pub mod table;
 pub mod template;
 pub mod units;

@@ -46,11 +46,12 @@ pub struct Request {
 
 impl Request {
     pub fn path(&self) -> &str {
-        self.target.split_once('?').map_or(&self.target, |(path, _)| path)
+        // Byte by byte, which for text this short is quicker than a search.
+        &self.target[..self.target.bytes().position(|byte| byte == b'?').unwrap_or(self.target.len())]
     }
 
     pub fn query(&self) -> &str {
-        self.target.split_once('?').map_or("", |(_, query)| query)
+        self.target.get(self.path().len() + 1..).unwrap_or_default()
     }
 
     /// The body as text, unless it is corrupt or inflates past `limit`.

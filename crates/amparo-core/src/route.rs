@@ -45,12 +45,16 @@ enum Segment {
     Named(String),
 }
 
-fn segments(path: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn segments(path: &str) -> impl Iterator<Item = &str> {
     path.strip_prefix('/').unwrap_or(path).split('/')
 }
 
-fn decoded(segment: &str) -> Cow<'_, str> {
-    percent_decode_str(segment).decode_utf8_lossy()
+pub(crate) fn decoded(segment: &str) -> Cow<'_, str> {
+    if segment.bytes().any(|byte| byte == b'%') {
+        percent_decode_str(segment).decode_utf8_lossy()
+    } else {
+        segment.into()
+    }
 }
 
 impl Pattern {
@@ -88,6 +92,13 @@ impl Pattern {
                 (_, None) => false,
             })
             && (self.open || given.next().is_none())
+    }
+
+    /// Each segment's text, or `None` for a `{name}`.
+    pub(crate) fn literals(&self) -> impl Iterator<Item = Option<&str>> {
+        self.segments
+            .iter()
+            .map(|segment| if let Segment::Literal(text) = segment { Some(text.as_str()) } else { None })
     }
 
     /// Where `{name}` stands among the segments.

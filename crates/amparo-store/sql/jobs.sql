@@ -20,12 +20,22 @@ SELECT n FROM amparo_jobs WHERE unique_name = :key
 SELECT n FROM amparo_jobs
 WHERE write_name = :write AND (:origin = 'call' OR origin IN ('call', 'deferred') OR in_doubt = 1)
 
--- name: insert
-INSERT INTO amparo_jobs (
+-- `OR FAIL` spares SQLite a journal for the statement: on an error the whole transaction is rolled back anyway.
+-- name: {insert}
+INSERT OR FAIL INTO amparo_jobs (
     id, token, origin, dependency, lane, state, cause, created, updated, due, soonest, outage, lease_until, expires,
     purge_at, unique_name, write_name, operation, sequence, blocked, listed, inbox, in_doubt, record, answer, body
 )
-SELECT
+
+-- For a job that nothing can keep out or hold back.
+-- name: insert-nameless
+{insert} VALUES (
+    :id, :token, :origin, :dependency, :lane, :state, :cause, :created, :updated, :due, :soonest, :outage, :lease_until,
+    :expires, :purge_at, NULL, NULL, :operation, NULL, 0, :listed, :inbox, :in_doubt, :record, :answer, :body
+)
+
+-- name: insert
+{insert} SELECT
     :id, :token, :origin, :dependency, :lane, :state, :cause, :created, :updated, :due, :soonest, :outage, :lease_until,
     :expires, :purge_at, :unique_name, :write_name, :operation, :sequence,
     CASE WHEN EXISTS (SELECT 1 FROM amparo_jobs WHERE sequence = :sequence) THEN 1 ELSE 0 END,
@@ -63,7 +73,7 @@ DELETE FROM amparo_jobs WHERE id = :id AND token = :token AND contested = 0
 
 -- It also takes the new token, so that a save whose fate was not heard can be sent again.
 -- name: save
-UPDATE amparo_jobs SET
+UPDATE OR FAIL amparo_jobs SET
     token = :token, dependency = :dependency, lane = :lane, state = :state, cause = :cause, updated = :updated,
     due = :due, soonest = :soonest, outage = :outage, expires = :expires, purge_at = :purge_at,
     unique_name = CASE WHEN unique_name IS NOT NULL THEN :unique_name END, write_name = :write_name,

@@ -19,7 +19,7 @@ WHERE name = :name AND firing = 1
 
 -- name: resolve-alert
 UPDATE amparo_alerts SET firing = 0, token = :token, changed_at = :now
-WHERE name = :name AND firing = 1 AND changed_at <= :observed AND (holder = :node OR held_until <= :now)
+WHERE name = :name AND firing = 1 AND changed_at <= :observed AND (holder = :node OR held_until <= :lapsed)
 
 -- name: purge-alerts
 DELETE FROM amparo_alerts WHERE firing = 0 AND changed_at < :before

@@ -3,22 +3,26 @@
 //! Opening a [`Store`] for a [`Client`](amparo_client::Client) lets that client accept jobs, and keeps its budgets, its
 //! writes in doubt and its stale copies across restarts.
 //!
-//! ```no_run
-//! use amparo_client::{Body, Client, Config};
+//! ```
+//! use amparo_client::{Client, Config, Outcome};
 //! use amparo_store::Store;
 //!
-//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-//! let config = Config::load("amparo.toml")?;
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (folder, nobody) = (tempfile::tempdir()?, std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?);
+//! # let file = folder.path().join("amparo.toml");
+//! # std::fs::write(&file, format!("[dependencies.erp]\nurl = 'http://{nobody}'"))?;
+//! let config = Config::load(file)?;
 //! let client = Client::new(config.clone());
 //! let store = Store::open(&config, &client).await?;
 //!
-//! let sale = http::Request::post("/").header("amparo-mode", "async").body(Body::from(r#"{"total":120}"#))?;
-//! let response = client.call("erp", "/sales".into(), sale).await;
-//! assert_eq!(response.status(), 202);
+//! // The ERP is down, yet the sale is safe once this returns.
+//! let sale = http::Request::post("/sales").header("amparo-mode", "async").body(r#"{"total":120}"#)?;
+//! let ending = client.send("erp", sale).await.ending;
+//! assert_eq!(ending.outcome, Outcome::Deferred);
+//! assert_eq!(store.job(&ending.call.unwrap()).await?["dependency"], "erp");
 //!
 //! store.close().await;
-//! # Ok(())
-//! # }
+//! # Ok(()) }
 //! ```
 
 mod db;

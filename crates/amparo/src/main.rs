@@ -33,6 +33,8 @@ fn main() -> ExitCode {
         Command::Backtest(args) => commands::backtest::run(config, args),
         Command::Drill(args) => commands::drill::run(config, args),
         Command::Outbox(args) => commands::outbox::run(args),
+        Command::Schema => commands::setup::schema(),
+        Command::Completions { shell } => commands::setup::completions(shell),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");

@@ -20,7 +20,7 @@ use crate::drill::Mishap;
 use crate::oauth2::NoToken;
 use crate::queue::Lease;
 use crate::trace::{TRACEPARENT, Trace};
-use crate::transport::{Answer, Failure, Outgoing, Span, exchange};
+use crate::transport::{Answer, Carrier, Failure, Outgoing, Span, exchange};
 
 /// What the requests of one call have in common.
 #[derive(Clone, Copy)]
@@ -36,6 +36,7 @@ pub(super) struct Sender<'d> {
     /// The row of the job's attempt before this one.
     pub after: Option<&'d Row>,
     pub lease: Option<&'d Lease>,
+    pub carrier: Option<&'d dyn Carrier>,
 }
 
 /// A judged attempt.
@@ -99,10 +100,15 @@ impl<'d> Sender<'d> {
             policy.trace.then(|| (TRACEPARENT, self.trace.child(self.span))),
             token.clone().map(|token| (AUTHORIZATION, token)),
         ];
-        let answer =
-            exchange(&self.dependency.pool, &Outgoing { request, extra, lease: self.lease }, policy, span, judged)
-                .await
-                .map_err(Miss::Provider)?;
+        let answer = exchange(
+            &self.dependency.pool,
+            &Outgoing { request, extra, lease: self.lease, carrier: self.carrier },
+            policy,
+            span,
+            judged,
+        )
+        .await
+        .map_err(Miss::Provider)?;
         // RFC 6750 section 3.1. Whether the 401 is final, once a fresh token has met it too, is for the table.
         let refused = self.dependency.tokens.as_ref().zip(token).filter(|_| answer.status == StatusCode::UNAUTHORIZED);
         Ok((answer, refused.map(|(tokens, token)| tokens.forget(&token)).is_some()))

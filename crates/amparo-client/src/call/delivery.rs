@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use amparo_core::ending::Outcome;
 use amparo_core::engine::{Identity, Next};
-use amparo_core::evidence::Kind;
 use amparo_core::job::{Job, State, Turn, name_in};
 use amparo_core::redact::Redactor;
 use amparo_core::table::Verdict;
@@ -47,7 +46,17 @@ fn prepare(dependency: &Dependency, route: usize, job: &Job) -> Result<Prepared,
     });
     let probe = intake::complete(&mut request, route)?;
     let (identity, trace) = (Identity { operation: job.names.operation, write: None, key }, Trace::resume(&job.trace));
-    Ok(Prepared { request, timeout: None, queued: true, identity, terms: None, trace, probe, _room: None })
+    Ok(Prepared {
+        request,
+        timeout: None,
+        queued: true,
+        identity,
+        terms: None,
+        trace,
+        probe,
+        carrier: None,
+        _room: None,
+    })
 }
 
 /// Leaves `job` in its next state.
@@ -69,15 +78,26 @@ pub(crate) async fn deliver(dependency: &Arc<Dependency>, index: usize, job: &mu
     let trace = prepared.trace;
     let seat = Seat { dependency: dependency.clone(), route: index, call, trace, unanswered_since: None, write: None };
     let after = job.cause.as_deref().and_then(|cause| table.row(cause));
-    let sender = Sender { dependency, route, trace, span: 0, drill: None, queued: true, after, lease: Some(lease) };
+    let sender = Sender {
+        dependency,
+        route,
+        trace,
+        span: 0,
+        drill: None,
+        queued: true,
+        after,
+        lease: Some(lease),
+        carrier: None,
+    };
     let restored = parts.as_mut().zip(job.parts.as_ref()).map(|(parts, kept)| parts.restore(kept, table));
     let (began, earlier) = (clock::now(), job.call.attempts());
     let mut run = Run::new(seat, sender, &prepared, parts, began);
     if earlier > 0 {
         run.trail().troubled = true;
-        let by_row =
-            || after.filter(|row| row.then.may_pass()).map(|row| Kind { cause: row.name.clone(), ..Kind::default() });
-        job.failure.clone().or_else(by_row).into_iter().for_each(|kind| run.trail().follow(kind));
+        job.failure.clone().into_iter().for_each(|kind| run.trail().follow(kind));
+    }
+    if job.failure.is_none() && !job.acts.is_empty() {
+        dependency.witness.someone_acted();
     }
     run.progress.envelope = restored.map(|()| Box::new(envelope(job)));
     let exhausted = run.progress.parts.as_ref().is_some_and(|parts| parts.is_exhausted());
@@ -119,6 +139,7 @@ pub(crate) async fn deliver(dependency: &Arc<Dependency>, index: usize, job: &mu
             _ => Outcome::Failed,
         };
         job.failure = trail.last_failure().cloned();
+        job.shown_body().into_iter().for_each(|body| trail.request.body = body);
         (trail.id, trail.operation, trail.ending) =
             (Some(job.id.clone()), job.operation.clone(), (outcome, job.cause.clone()));
     }

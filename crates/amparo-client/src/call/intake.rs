@@ -1,5 +1,6 @@
 //! From a caller's request to a call: its options, its body, its route, and what is added before it is sent.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use amparo_core::engine::{Call, Identity};
@@ -17,6 +18,7 @@ use super::options::Options;
 use super::upload::{self, Room};
 use crate::dependency::Dependency;
 use crate::trace::Trace;
+use crate::transport::Carrier;
 use crate::{Problem, headers};
 
 const MAX_TARGET: usize = 32 << 10;
@@ -32,6 +34,7 @@ pub(super) struct Prepared {
     pub terms: Option<Box<Terms>>,
     pub trace: Trace,
     pub probe: Option<Box<Probe>>,
+    pub carrier: Option<Arc<dyn Carrier>>,
     /// Held for as long as the body is.
     pub _room: Option<Room>,
 }
@@ -56,7 +59,9 @@ where
     let (head, body) = request.into_parts();
     let mut request = Request { method: head.method, target, headers: head.headers, body: Bytes::new() };
     let routes = dependency.routes();
-    let mut index = routes.iter().position(|route| route.pattern.matches(&request.method, request.path())).unwrap_or(0);
+    let matches =
+        |index: &usize| *index == routes.len() - 1 || routes[*index].pattern.matches(&request.method, request.path());
+    let mut index = dependency.sieve.candidates(request.path()).find(matches).unwrap_or(0);
     let prepared = async {
         check_line(&request)?;
         let options = Options::of(&request.headers)?;
@@ -67,9 +72,8 @@ where
             let limits = candidates.iter().map(|route| route.policy.limits).max_by_key(|limits| limits.request_body);
             let total = candidates.iter().map(|route| route.policy.timeouts.total).max().unwrap_or_default();
             let deadline = now + options.timeout.map_or(total, |own| own.min(total));
-            (request.body, room) =
-                upload::read(body, limits.unwrap_or(routes[index].policy.limits), &dependency.uploads, deadline)
-                    .await?;
+            let limits = limits.unwrap_or(routes[index].policy.limits);
+            (request.body, room) = upload::read(body, limits, &dependency.uploads, deadline).await?;
         }
         if candidates.len() > 1 {
             index += route::select(candidates, &request);
@@ -126,7 +130,7 @@ pub(super) fn prepare(
     // Before secrets are filled in, so that renewing one does not make this another request.
     let (identity, terms) = identify(&mut request, options, policy, &dependency.config.name);
     let probe = complete(&mut request, route)?;
-    Ok(Prepared { request, timeout, queued, identity, terms, trace, probe, _room: room })
+    Ok(Prepared { request, timeout, queued, identity, terms, trace, probe, carrier: None, _room: room })
 }
 
 /// Adds the configured headers and secrets, and prepares the probe of a write that may need one.
@@ -162,7 +166,9 @@ fn identify(
     policy: &Policy,
     dependency: &str,
 ) -> (Identity, Option<Box<Terms>>) {
-    let given = |name: &http::HeaderName| request.headers.get(name).filter(|key| !key.is_empty()).cloned();
+    let given = |name: &http::HeaderName| {
+        request.headers.iter().find(|(own, key)| *own == name && !key.is_empty()).map(|(_, key)| key.clone())
+    };
     let callers_key =
         policy.idempotency.as_ref().and_then(|keys| given(&keys.header)).or_else(|| given(&headers::IDEMPOTENCY_KEY));
     let name = |kind: &str, value: &HeaderValue| name_in(dependency, kind, value.as_bytes());

@@ -24,7 +24,8 @@ use bytes::Bytes;
 use http::Response;
 
 use crate::dependency::Dependency;
-use crate::{Body, clock};
+use crate::transport::Carrier;
+use crate::{Body, Problem, clock};
 use attempt::Sender;
 pub use draft::Draft;
 use intake::Prepared;
@@ -32,14 +33,23 @@ use run::Run;
 use seat::{Seat, Writing};
 use stored::Opening;
 
-pub(crate) async fn make<B>(dependency: Arc<Dependency>, target: String, request: http::Request<B>) -> Response<Body>
+/// With a `carrier`, the attempts go through that and not through the dependency's own connections.
+pub(crate) async fn make<B>(
+    dependency: Result<Arc<Dependency>, Box<Problem>>,
+    target: String,
+    request: http::Request<B>,
+    carrier: Option<Arc<dyn Carrier>>,
+) -> Response<Body>
 where
     B: http_body::Body<Data = Bytes> + Unpin,
 {
-    let began = clock::now();
+    let (began, dependency) = match dependency {
+        Ok(dependency) => (clock::now(), dependency),
+        Err(problem) => return problem.refuse(),
+    };
     let (route, prepared) = intake::take(&dependency, target, request, began).await;
     let prepared = match prepared {
-        Ok(prepared) => prepared,
+        Ok(prepared) => Prepared { carrier, ..prepared },
         Err(problem) => return respond::refuse(&dependency, route, problem, began),
     };
     if prepared.queued {
@@ -60,13 +70,13 @@ where
         write: None,
     };
     if seat.call.is_read() {
-        return run(&dependency, seat, prepared, began).await;
+        return run(&dependency, seat, &prepared, began).await;
     }
     let (method, path) = (prepared.request.method.clone(), prepared.request.path().into());
     let writing = seat.write.insert(Arc::new(Writing { hung_up: false.into(), method, path })).clone();
     let own = dependency.clone();
     let mut write =
-        Write { running: Some(Box::pin(async move { run(&own, seat, prepared, began).await })), writing, dependency };
+        Write { running: Some(Box::pin(async move { run(&own, seat, &prepared, began).await })), writing, dependency };
     let response = write.running.as_mut().expect("just set").await;
     write.running = None;
     response
@@ -90,7 +100,7 @@ impl Drop for Write {
     }
 }
 
-async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began: Moment) -> Response<Body> {
+async fn run(dependency: &Dependency, mut seat: Seat, prepared: &Prepared, began: Moment) -> Response<Body> {
     let route = &dependency.routes()[seat.route];
     let parts = match intake::gather(&route.policy, &prepared.request) {
         Ok(parts) => parts,
@@ -101,7 +111,7 @@ async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began:
     };
     let (mut hold, mut refusal) = (None, None);
     if prepared.identity.operation.is_some() {
-        match Box::pin(stored::open(&mut seat, &prepared, began)).await {
+        match Box::pin(stored::open(&mut seat, prepared, began)).await {
             Opening::Go(held) => hold = held,
             Opening::Refused(why) => refusal = Some((why, None)),
             Opening::Answered(response) => return *response,
@@ -111,8 +121,18 @@ async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began:
     let drill = route.policy.drills.then(|| dependency.witness.drill.load_full()).flatten();
     let drill = drill.filter(|drill| began < drill.until && fastrand::f64() < drill.share);
     let (trace, lease, mishap) = (prepared.trace, lease.as_ref(), drill.as_ref().map(|drill| &drill.mishap));
-    let sender = Sender { dependency, route, trace, span: 0, drill: mishap, queued: false, after: None, lease };
-    let mut run = Run::new(seat, sender, &prepared, parts, began);
+    let sender = Sender {
+        dependency,
+        route,
+        trace,
+        span: 0,
+        drill: mishap,
+        queued: false,
+        after: None,
+        lease,
+        carrier: prepared.carrier.as_deref(),
+    };
+    let mut run = Run::new(seat, sender, prepared, parts, began);
     if drill.is_some() {
         run.trail().drill = true;
     }
@@ -131,4 +151,9 @@ async fn run(dependency: &Dependency, mut seat: Seat, prepared: Prepared, began:
         job = Box::pin(stored::close(&mut run, hold)).await;
     }
     respond::respond(run, job)
+}
+
+/// `Box::pin`, but with the room made first, so that a call's kilobytes are not built on the stack and then copied.
+pub fn in_place<F>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), make()))
 }

@@ -62,7 +62,8 @@ pub(super) fn respond(mut run: Run, job: Option<Result<Box<Job>, Problem>>) -> R
 
 /// 202, with the job.
 pub(super) fn accepted(job: &Job) -> Response<Body> {
-    let mut response = Response::new(Bytes::from(format!("{}\n", job.json())).into());
+    let mut response =
+        Response::new(Bytes::from(serde_json::to_string(&job.view()).expect("plain data") + "\n").into());
     *response.status_mut() = StatusCode::ACCEPTED;
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

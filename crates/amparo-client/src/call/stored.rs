@@ -231,6 +231,7 @@ fn deferral(run: &mut Run) -> Job {
     let (sender, request, now) = (run.sender, &run.prepared.request, clock::now());
     let mut job = draft::job(sender.dependency, sender.route, run.prepared, Origin::Deferred, now);
     job.response = run.progress.answer.as_ref().map(|answer| delivery::stored_answer(sender, request, answer, false));
+    job.failure = run.trail.as_ref().and_then(|trail| trail.last_failure()).cloned();
     let attempt = run.progress.last.as_ref().map(|last| (last.judgement.row, last.finding));
     let next;
     (job.call, next) = run.seat.step(request, now, |call, scene| {

@@ -8,6 +8,7 @@ use amparo_core::engine::Next;
 use amparo_core::evidence::{CallRecord, Failure, Kind, Measure, Step, latency};
 use amparo_core::table::{Transport, Verdict};
 use amparo_core::{Moment, Request, Response};
+use http::HeaderValue;
 
 use super::attempt::{Attempt, Miss};
 use super::intake::Prepared;
@@ -29,7 +30,9 @@ pub(super) struct Trail {
     route: usize,
     trace: Trace,
     began: Moment,
-    request: Request,
+    pub request: Request,
+    /// The OAuth tokens of its time, which may be gone when it is masked.
+    tokens: Vec<HeaderValue>,
     /// Each with the id of its span.
     steps: Vec<(u64, Step)>,
     /// The failure that the next attempt follows.
@@ -90,6 +93,7 @@ impl Trail {
             trace: prepared.trace,
             began,
             request: prepared.request.clone(),
+            tokens: Vec::new(),
             steps: Vec::new(),
             after: None,
             shelf: None,
@@ -108,7 +112,7 @@ impl Trail {
     }
 
     pub fn last_failure(&self) -> Option<&Kind> {
-        self.after.as_deref()
+        self.after.as_deref().filter(|_| !self.drill)
     }
 
     fn push(&mut self, sent: Sent, next: Next, cause: &str) -> &mut Step {
@@ -123,6 +127,7 @@ impl Trail {
             table: self.dependency.table_version().into(),
             wait_ms: wait.map(millis),
             queued: self.queued,
+            drill: self.drill,
             ..Step::default()
         };
         &mut self.steps.push_mut((sent.span, step)).1
@@ -148,6 +153,11 @@ impl Trail {
         if !self.drill && self.dependency.keeps_evidence() {
             self.count(&settled, kind.as_ref());
         }
+        for token in self.dependency.tokens.iter().flat_map(|tokens| tokens.current()).flatten() {
+            if !self.tokens.contains(&token) {
+                self.tokens.push(token);
+            }
+        }
         self.shelf = self.shelf.take().or(kind.clone());
         // What follows a lasting failure is a fresh token or a person's act, which is no retry.
         self.after = kind.filter(|_| finding.verdict.may_pass());
@@ -169,7 +179,9 @@ impl Trail {
         let (Settled { attempt: Attempt { finding, miss, .. }, number, sent, .. }, policy) = (settled, &route.policy);
         let last = !self.queued && *number >= policy.retry.attempts;
         if let Some(after) = &self.after {
-            let successes = [Some(Measure::Succeeded(*number)), last.then_some(Measure::SucceededLast(*number))];
+            let spent =
+                (self.queued && *number == policy.budget.attempts).then_some(Measure::JobSucceededLast(*number));
+            let successes = [Some(Measure::Succeeded(*number)), last.then_some(Measure::SucceededLast(*number)), spent];
             let successes = successes.into_iter().flatten().filter(|_| kind.is_none());
             witness.count(after, successes.chain([Measure::Retried(*number)]));
         }
@@ -208,7 +220,6 @@ impl Drop for Trail {
             trace: self.trace.id(),
             outcome: outcome.name().into(),
             cause: cause.or_else(|| Some(self.shelf.as_ref()?.cause.clone())).unwrap_or_default(),
-            drill: self.drill,
             request: std::mem::take(&mut self.request),
             steps,
         };
@@ -218,11 +229,15 @@ impl Drop for Trail {
         if troubled && dependency.keeps_evidence() {
             let shelf =
                 self.shelf.take().unwrap_or_else(|| Arc::new(Kind { cause: record.cause.clone(), ..Kind::default() }));
-            if !dependency
-                .shared
-                .shelves
-                .put(shelf, RawCall { dependency: dependency.clone(), route: self.route, record })
-            {
+            if !dependency.shared.shelves.put(
+                shelf,
+                RawCall {
+                    dependency: dependency.clone(),
+                    route: self.route,
+                    record,
+                    tokens: std::mem::take(&mut self.tokens),
+                },
+            ) {
                 dependency.records_dropped(1);
             }
         }

@@ -14,7 +14,7 @@ use super::{ReceiverFormat, Rules, endpoint, policy, preset, routes, rows};
 use crate::oauth2::Credentials;
 use crate::transport::Endpoint;
 
-/// A shorter segment of a URL that came from `${...}` is a word such as `payments`, not a secret.
+/// A shorter segment of a URL is a word such as `payments`, not a secret.
 const SHORTEST_IN_PATH: usize = 16;
 
 /// One third-party API.
@@ -29,7 +29,7 @@ pub struct DependencyConfig {
     pub rules: Rules,
     /// One for each route that the user wrote.
     pub(crate) own_guards: Vec<OwnGuards>,
-    /// Secrets that no policy holds: what `${...}` put into the path of `url`.
+    /// Secrets that no policy holds: the long segments of `url` that have a digit or came from `${...}`.
     pub(crate) hidden: Vec<String>,
     /// For an alert receiver: its format, and the target below its URL.
     pub(crate) receiver: Option<(ReceiverFormat, String)>,
@@ -76,8 +76,9 @@ pub(super) fn read(node: &Node, defaults: &Policy, listeners: &mut Listeners) ->
             return Err(node.flaw("`oauth2` and `headers` both set Authorization").help("remove one"));
         }
         let written = fields.peek("url").map_or("", |node| node.written());
-        let filled_in = |segment: &&str| !written.contains(segment) && segment.len() >= SHORTEST_IN_PATH;
-        let hidden = endpoint.url.path().split('/').filter(filled_in).map(String::from).collect();
+        let suspect = |segment: &&str| !written.contains(segment) || segment.contains(|c: char| c.is_ascii_digit());
+        let long = endpoint.url.path().split('/').filter(|segment| segment.len() >= SHORTEST_IN_PATH);
+        let hidden = long.filter(suspect).map(String::from).collect();
         Ok(DependencyConfig {
             name,
             shown_url: fields

@@ -45,6 +45,10 @@ impl Files {
         Ok(text.trim_start_matches('\u{feff}').into())
     }
 
+    pub fn are_unchanged(&self) -> bool {
+        self.look_again() == *self
+    }
+
     /// The same files as they are now. If it differs from `self`, one of them has changed.
     pub fn look_again(&self) -> Files {
         Files(RefCell::new(self.0.borrow().keys().map(|path| (path.clone(), stamp(path))).collect()))

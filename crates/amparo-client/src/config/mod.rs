@@ -1,5 +1,6 @@
 //! Loading `amparo.toml`.
 
+mod builder;
 mod conditions;
 mod dependency;
 mod endpoint;
@@ -20,6 +21,7 @@ use std::path::Path;
 
 use amparo_core::policy::Policy;
 
+pub use builder::{Builder, Settings};
 pub use dependency::DependencyConfig;
 pub use error::ConfigError;
 pub use files::Files;
@@ -35,24 +37,30 @@ pub use telemetry::ReceiverFormat;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
+    #[doc(hidden)]
     pub server: ServerConfig,
+    #[doc(hidden)]
     pub dependencies: Vec<DependencyConfig>,
+    #[doc(hidden)]
     pub outboxes: Vec<OutboxConfig>,
     pub(crate) receivers: Vec<DependencyConfig>,
     pub(crate) otlp: Option<OtlpConfig>,
 }
 
 impl Config {
+    #[doc(hidden)]
     pub fn has_alert_receiver(&self) -> bool {
         !self.receivers.is_empty()
     }
 
+    /// Reads a file such as `amparo.toml`. The files that it names are relative to it.
     pub fn load(path: impl AsRef<Path>) -> Result<Config, ConfigError> {
         let files = Files::default();
         Config::parse(&Config::read_text(path.as_ref(), &files)?, path.as_ref(), &files)
     }
 
     /// The text of the file at `path`, which is noted in `files`.
+    #[doc(hidden)]
     pub fn read_text(path: &Path, files: &Files) -> Result<String, ConfigError> {
         files.read(path).map_err(|error| {
             let help = match error.kind() {
@@ -65,6 +73,7 @@ impl Config {
     }
 
     /// Reads `text` as if it were the file at `path`. Every file that it refers to is noted in `files`.
+    #[doc(hidden)]
     pub fn parse(text: &str, path: &Path, files: &Files) -> Result<Config, ConfigError> {
         let config = document(text, path, files, read)?;
         if config.dependencies.is_empty() {
@@ -116,7 +125,9 @@ fn read(root: Node) -> node::Result<Config> {
     let dependencies =
         entries.iter().map(|node| dependency::read(node, &policy, &mut listeners)).collect::<node::Result<_>>()?;
     let outboxes = outboxes.map(|node| node.list(store::outbox)).transpose()?.unwrap_or_default();
-    let receivers = receivers.iter().flat_map(Node::items).zip(1..);
-    let receivers = receivers.map(|(node, number)| telemetry::receiver(node, number)).collect::<node::Result<_>>()?;
+    let (listed, mut receivers) = (receivers, Vec::new());
+    for node in listed.iter().flat_map(Node::items) {
+        receivers.push(telemetry::receiver(node, &receivers)?);
+    }
     Ok(Config { server, dependencies, outboxes, receivers, otlp: telemetry::otlp(&root, otlp)? })
 }

@@ -8,9 +8,6 @@ use amparo_core::table::{Condition, Origin, Place, Row, Table, Test, Unit, Verdi
 use super::conditions::{Subject, json_path, when};
 use super::node::{Fields, Node, Result, suggest};
 
-const VERDICTS: [Verdict; 6] =
-    [Verdict::Ok, Verdict::Retry, Verdict::Verify, Verdict::Park, Verdict::Close, Verdict::Unclassified];
-
 /// Lays the rows and settings of a dependency or a preset over `table`.
 pub(super) fn overlay(fields: &mut Fields, table: &mut Table, origin: Origin, routes: &[Route]) -> Result<()> {
     fields.set("wait", &mut table.wait, |node| node.list(wait))?;
@@ -56,7 +53,7 @@ fn row(fields: &mut Fields, below: &Table, earlier: &[Row], origin: Origin, rout
     })?;
     let in_force = replaced.filter(|_| alternatives.is_empty()).map_or(&alternatives, |row| &row.when);
     let then = fields.need("then", None, "\"retry\"", |node| {
-        match node.choice(&VERDICTS.map(|verdict| (verdict.name(), verdict)))? {
+        match node.choice(&Verdict::ALL.map(|verdict| (verdict.name(), verdict)))? {
             Verdict::Ok if in_force.iter().any(When::is_for_transport) => Err(node
                 .flaw("an attempt without an answer cannot be `ok`")
                 .help("answer for it with a `static` fallback")),

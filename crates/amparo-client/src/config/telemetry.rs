@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use amparo_core::Fingerprint;
 use amparo_core::policy::Policy;
 use amparo_core::secrets::{Secret, SecretPlace};
 use amparo_core::table::{Condition, Origin, Row, Transport, Verdict, When};
@@ -39,7 +40,8 @@ fn trust(fields: &mut Fields) -> Result<Trust> {
 }
 
 /// A receiver is a dependency that only alerts can reach. Whatever goes wrong with it is tried again, for 30 days.
-pub(super) fn receiver(node: Node, number: usize) -> Result<DependencyConfig> {
+/// Its name outlasts a mended path or secret, so that its waiting alerts then arrive.
+pub(super) fn receiver(node: Node, earlier: &[DependencyConfig]) -> Result<DependencyConfig> {
     node.fields(|fields| {
         let mut url = fields.need("url", None, "\"${ALERT_URL}\"", endpoint::url)?;
         let formats = [("json", ReceiverFormat::Json), ("slack", ReceiverFormat::Slack)];
@@ -57,9 +59,12 @@ pub(super) fn receiver(node: Node, number: usize) -> Result<DependencyConfig> {
         let failures = [Condition::Status(vec![300..=999]), Condition::Transport(vec![Transport::TlsCertificate])];
         let when = failures.map(|condition| When::new(vec![condition])).into();
         rules.table.overlay(vec![Row::new("receiver-failed", when, Verdict::Retry, Origin::BuiltIn)]);
+        let shown_url = url.origin().ascii_serialization();
+        let site = String::from(Fingerprint::of([shown_url.as_bytes(), &[format as u8]]));
+        let site = format!("_alerts.{}.", &site[..6]);
         Ok(DependencyConfig {
-            name: format!("_alerts.{number}"),
-            shown_url: url.origin().ascii_serialization(),
+            name: format!("{site}{}", 1 + earlier.iter().filter(|own| own.name.starts_with(&site)).count()),
+            shown_url,
             listen: None,
             preset: None,
             rules,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use amparo_core::Moment;
 use amparo_core::evidence::{CallRecord, Step};
+use amparo_core::redact::Redactor;
 use amparo_core::table::Verdict;
 use amparo_core::{Request, Response};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
@@ -69,7 +70,10 @@ impl Traced {
         queued: bool,
     ) -> Traced {
         let mut record = call.clone();
-        let target = call.request.target[..call.request.target.floor_char_boundary(MAX_TARGET)].into();
+        let redactor = dependency.wary(Redactor::of(&dependency.routes()[route].policy, &call.request, false));
+        let mut target = redactor.scrub_text(&call.request.target);
+        target.truncate(target.floor_char_boundary(MAX_TARGET));
+        record.operation = record.operation.map(|name| redactor.scrub_text(&name));
         record.request = Request { method: call.request.method.clone(), target, ..Request::default() };
         for response in record.steps.iter_mut().filter_map(|step| step.response.as_mut()) {
             *response = Response { status: response.status, ..Response::default() };
@@ -101,7 +105,7 @@ impl Traced {
             .text("amparo.cause", &*record.cause)
             .text("amparo.call", &*record.id)
             .text("amparo.operation", record.operation.as_deref())
-            .add("amparo.drill", record.drill.then_some(Value::BoolValue(true)))
+            .add("amparo.drill", record.is_drilled().then_some(Value::BoolValue(true)))
             .text("error.type", error.then_some(&*record.cause));
         Span {
             trace_id: self.trace.id_bytes(),

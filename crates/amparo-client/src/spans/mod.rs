@@ -75,7 +75,7 @@ impl Exporter {
         let request = Request { method: Method::POST, target: String::new(), headers, body: body.into() };
         let (now, policy) = (clock::now(), Policy::default());
         let (outgoing, span) = (
-            Outgoing { request: &request, extra: [None, None], lease: None },
+            Outgoing { request: &request, extra: [None, None], lease: None, carrier: None },
             Span { now, deadline: now + policy.timeouts.response },
         );
         match exchange(&self.pool, &outgoing, &policy, span, |_, _| false).await {

@@ -31,7 +31,7 @@ impl Failure {
     }
 
     /// A failure of this `kind`, unless `error` shows that a certificate was turned down.
-    pub(super) fn of(kind: Transport, error: &(dyn Error + 'static)) -> Failure {
+    pub fn of(kind: Transport, error: &(dyn Error + 'static)) -> Failure {
         let chain = std::iter::successors(Some(error), |error| (*error).source());
         let detail = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
         // In TLS 1.3 the provider's alert arrives after we have sent, though it has read nothing.

@@ -56,7 +56,11 @@ impl AsyncWrite for Fenced {
         if ends != OPEN && clock::now().micros() >= ends {
             return Poll::Ready(Err(io::Error::other("the lease on a request ran out before it was sent")));
         }
-        let written = Pin::new(&mut self.0).poll_write_vectored(cx, slices);
+        // The system call for one slice is the cheaper.
+        let written = match slices {
+            [only] => Pin::new(&mut self.0).poll_write(cx, only),
+            _ => Pin::new(&mut self.0).poll_write_vectored(cx, slices),
+        };
         if ends != OPEN && written.is_ready() {
             self.1.0.store(OPEN, Relaxed);
         }

@@ -1,5 +1,6 @@
 //! Getting a request to a provider. The transport reports facts (never sent, possibly sent, answered) and judges nothing.
 
+mod carrier;
 mod connect;
 mod endpoint;
 mod exchange;
@@ -10,6 +11,7 @@ mod http2;
 mod pool;
 mod socket;
 
+pub(crate) use carrier::{BoxError, Carried, Carrier, carried, failure_of};
 pub(crate) use endpoint::{Endpoint, Protocol, Trust};
 pub(crate) use exchange::{Answer, Shape, Span, exchange};
 pub(crate) use failure::Failure;

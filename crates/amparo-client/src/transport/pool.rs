@@ -10,11 +10,12 @@ use amparo_core::table::Transport;
 use amparo_core::{Moment, Request};
 use bytes::Bytes;
 use http::header::HOST;
-use http::{HeaderName, HeaderValue, Response, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
 use http_body::Body;
 use http_body_util::Full;
 use parking_lot::Mutex;
 
+use super::carrier::{self, CarriedBody, Carrier};
 use super::connect::Connector;
 use super::failure::SendError;
 use super::fence::Fence;
@@ -48,6 +49,7 @@ pub(crate) struct Outgoing<'a> {
     pub extra: [Option<(HeaderName, HeaderValue)>; 2],
     /// The request must not leave once this has run out.
     pub lease: Option<&'a Lease>,
+    pub carrier: Option<&'a dyn Carrier>,
 }
 
 /// The body of an answer. Dropping it before its end closes its connection or stream.
@@ -56,6 +58,7 @@ pub(crate) struct Download(Source);
 enum Source {
     Http1(hyper::body::Incoming, Box<http1::Connection>, Arc<Pool>),
     Http2 { body: h2::RecvStream, _stream: http2::Stream },
+    Carried(CarriedBody),
     Ended,
 }
 
@@ -85,6 +88,10 @@ impl Pool {
         span: Span,
         sent: &AtomicBool,
     ) -> Result<Response<Download>, Failure> {
+        if let Some(carrier) = outgoing.carrier {
+            let request = self.head(outgoing, true)?.map(|()| outgoing.request.body.clone());
+            return Ok(carrier.carry(request, sent).await?.map(|body| Download(Source::Carried(body))));
+        }
         loop {
             let channel = match self.pooled(span.now) {
                 Some(channel) => channel,
@@ -139,14 +146,18 @@ impl Pool {
         }
     }
 
-    fn head(&self, outgoing: &Outgoing, http2: bool) -> Result<http::Request<()>, Failure> {
+    fn head(&self, outgoing: &Outgoing, absolute: bool) -> Result<http::Request<()>, Failure> {
         let (request, url) = (outgoing.request, &self.endpoint.url);
-        let mut headers = request.headers.clone();
+        // With room for what is added, as a map that grows is hashed anew.
+        let mut headers = HeaderMap::with_capacity(request.headers.len() + 3);
+        for (name, value) in &request.headers {
+            headers.append(name, value.clone());
+        }
         for (name, value) in outgoing.extra.iter().flatten() {
             headers.insert(name, value.clone());
         }
         let base = if request.target.starts_with('/') { url.path().trim_end_matches('/') } else { url.path() };
-        let uri = if http2 {
+        let uri = if absolute {
             let host = headers.remove(HOST).unwrap_or_else(|| self.endpoint.authority.clone());
             [url.scheme(), "://", host.to_str().unwrap_or_default(), base, &request.target].concat()
         } else {
@@ -218,6 +229,7 @@ impl Download {
         match &self.0 {
             Source::Http1(body, ..) => body.size_hint().exact(),
             Source::Http2 { body, .. } => body.is_end_stream().then_some(0),
+            Source::Carried(body) => body.size_hint().exact(),
             Source::Ended => Some(0),
         }
     }
@@ -228,6 +240,7 @@ impl Download {
             Source::Http1(body, ..) if body.is_end_stream() => Ok(None).into(),
             Source::Http1(body, connection, _) => connection.poll_chunk(body, cx),
             Source::Http2 { body, .. } => http2::poll_chunk(body, cx),
+            Source::Carried(body) => carrier::poll_chunk(body, cx),
             Source::Ended => Ok(None).into(),
         })
         .await?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use amparo_core::evidence::{CallRecord, Kind};
 use amparo_core::redact::Redactor;
 use amparo_core::table::Verdict;
+use http::HeaderValue;
 use parking_lot::Mutex;
 
 use crate::dependency::Dependency;
@@ -22,6 +23,7 @@ pub struct RawCall {
     pub(crate) dependency: Arc<Dependency>,
     pub(crate) route: usize,
     pub(crate) record: CallRecord,
+    pub(crate) tokens: Vec<HeaderValue>,
 }
 
 #[derive(Default)]
@@ -60,8 +62,9 @@ impl Shelves {
 impl RawCall {
     /// Decodes, masks and shortens it, which is too slow for a call's own path.
     pub fn redact(self) -> CallRecord {
-        let RawCall { dependency, route, mut record } = self;
-        let redactor = dependency.wary(Redactor::of(&dependency.routes()[route].policy, &record.request, true));
+        let RawCall { dependency, route, mut record, tokens } = self;
+        let mut redactor = dependency.wary(Redactor::of(&dependency.routes()[route].policy, &record.request, true));
+        tokens.iter().for_each(|token| redactor.learn_header(token));
         record.request = redactor.request(&record.request);
         record.request.body.truncate(KEPT_BODY);
         record.operation = record.operation.map(|name| redactor.scrub_text(&name));

@@ -16,6 +16,8 @@ use super::Document;
 pub struct JsonPath {
     text: String,
     query: serde_json_path::JsonPath,
+    /// Its steps, if it is as plain as `$.error.code`.
+    names: Option<Vec<String>>,
 }
 
 impl JsonPath {
@@ -33,7 +35,15 @@ impl JsonPath {
         let text = text.trim();
         let query = serde_json_path::JsonPath::parse(text)
             .map_err(|error| format!("`{text}` is not a JSONPath such as `$.error.code` ({error})"))?;
-        Ok(JsonPath { text: text.into(), query })
+        let plain = |name: &str| {
+            (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).then(|| name.into())
+        };
+        let names = text.strip_prefix("$.").and_then(|rest| rest.split('.').map(plain).collect());
+        Ok(JsonPath { text: text.into(), query, names })
+    }
+
+    pub(super) fn names(&self) -> Option<&[String]> {
+        self.names.as_deref()
     }
 
     pub fn select<'a>(&self, root: &'a Value) -> Vec<&'a Value> {

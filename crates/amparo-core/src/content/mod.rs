@@ -3,6 +3,7 @@
 mod coding;
 mod event;
 pub mod json;
+mod scan;
 pub mod xml;
 
 use std::cell::OnceCell;
@@ -50,6 +51,16 @@ impl<'a> Document<'a> {
     /// `None` if the text is not JSON, or nests 128 levels deep.
     pub fn json(&self) -> Option<&Value> {
         self.json.get_or_init(|| serde_json::from_str(self.text).ok()).as_ref()
+    }
+
+    /// What `path` selects, found without parsing the rest, with an empty array for any container. `None` if that is
+    /// not the quicker way.
+    pub(crate) fn scan(&self, path: &json::JsonPath) -> Option<Value> {
+        let names = path.names().filter(|_| self.json.get().is_none())?;
+        Some(match scan::find(self.text, names) {
+            Some(raw) if raw.starts_with(['{', '[']) => Value::Array(Vec::new()),
+            raw => raw.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default(),
+        })
     }
 
     pub(crate) fn xml(&self) -> Option<&roxmltree::Document<'a>> {

@@ -43,6 +43,8 @@ pub enum Measure {
     Succeeded(u32),
     /// Successes on the last attempt that a waiting call was allowed.
     SucceededLast(u32),
+    /// The same for a job's budget.
+    JobSucceededLast(u32),
     /// Waiting calls that ran out of attempts, and those of them whose request succeeded within a minute.
     GaveUp(u32),
     ClearedAfter(u32),

@@ -29,6 +29,8 @@ pub struct Step {
     pub keyed: bool,
     /// It was a job's.
     pub queued: bool,
+    /// A drill had chosen its call.
+    pub drill: bool,
     /// Of a good answer, only the status.
     pub response: Option<Response>,
 }
@@ -47,7 +49,6 @@ pub struct CallRecord {
     pub outcome: String,
     /// Why it did not end `ok`, or else its first failure.
     pub cause: String,
-    pub drill: bool,
     pub request: Request,
     #[serde(skip)]
     pub steps: Vec<Step>,
@@ -77,6 +78,7 @@ impl Step {
             "hint_ms": self.hint_ms,
             "keyed": self.keyed,
             "queued": self.queued,
+            "drill": self.drill,
             "response": self.response.as_ref().filter(|_| then != Verdict::Ok).map(Response::json),
         });
         more.as_object().into_iter().flatten().for_each(|(name, value)| step[name] = value.clone());
@@ -85,6 +87,10 @@ impl Step {
 }
 
 impl CallRecord {
+    pub fn is_drilled(&self) -> bool {
+        self.steps.iter().any(|step| step.drill)
+    }
+
     pub fn json(&self) -> Value {
         let steps =
             |attempts| self.steps.iter().filter(|step| step.then.is_some() == attempts).map(Step::json).collect();
@@ -99,7 +105,7 @@ impl CallRecord {
             "trace": self.trace,
             "outcome": self.outcome,
             "cause": self.cause,
-            "drill": self.drill,
+            "drill": self.is_drilled(),
             "request": self.request.json(true),
             "attempts": attempts,
             "probes": probes,

@@ -34,6 +34,7 @@ pub enum Objection {
     Sending,
     InDoubt,
     NotInDoubt,
+    NewDoubt,
     Done,
     /// It is only the record of a waiting caller's write.
     CallersOwn,
@@ -46,6 +47,7 @@ impl fmt::Display for Objection {
             Objection::Sending => "it is being sent; try again when that has ended",
             Objection::InDoubt => "it may have been applied; resolve it as applied or absent first",
             Objection::NotInDoubt => "it is not in doubt",
+            Objection::NewDoubt => "it has been tried since, and its new doubt must be checked anew",
             Objection::Done => "it is done",
             Objection::CallersOwn => {
                 "it records a write whose caller waited for it, so only that caller can send it again"

@@ -1,6 +1,7 @@
 //! From a dependency's counts to findings, and to the changes that they call for.
 
 mod proposal;
+mod rows;
 mod sums;
 mod timeouts;
 
@@ -8,11 +9,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use proposal::{Change, NewRow, Proposal, has_own_row};
+pub use proposal::{Change, Proposal};
+pub use rows::{NewRow, has_own_row};
 pub use sums::{Figures, Finding};
 pub use timeouts::RouteReview;
 
 use crate::evidence::{Kind, Measure};
+use crate::policy::Policy;
 use crate::route::Route;
 use crate::table::{Table, Verdict};
 use sums::Sums;
@@ -90,10 +93,11 @@ impl Review {
     fn add_cause(&mut self, subject: Subject, cause: &str, whole: Sums, groups: BTreeMap<&Kind, Sums>) {
         let row = subject.table.row(cause).filter(|row| row.then != Verdict::Ok);
         let routes: Vec<_> = subject.routes.iter().filter(|route| whole.routes.contains(&route.name)).collect();
-        let allowed = routes.iter().map(|route| route.policy.retry.attempts).min().unwrap_or(u32::MAX);
+        let least = |of: fn(&Policy) -> u32| routes.iter().map(|route| of(&route.policy)).min().unwrap_or(u32::MAX);
+        let allowed = (least(|policy| policy.retry.attempts), least(|policy| policy.budget.attempts));
         let judge = |sums: &Sums| row.map_or(Finding::Sound, |row| sums.finding(row.then, allowed));
         let group = |(kind, sums): (_, Sums)| {
-            let mended = proposal::has_own_row(subject.table, kind);
+            let mended = has_own_row(subject.table, kind);
             Group { kind, finding: if mended { Finding::Sound } else { judge(&sums) }, sums }
         };
         let mut groups: Vec<_> = groups.into_iter().filter(|(_, sums)| sums.failures > 0).map(group).collect();

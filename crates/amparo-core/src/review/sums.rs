@@ -53,6 +53,7 @@ pub(super) struct Sums {
     successes: BTreeMap<u32, u64>,
     /// By the attempts that were allowed: successes on the last, calls that gave up, and those that then cleared.
     late: BTreeMap<u32, [u64; 3]>,
+    jobs_late: BTreeMap<u32, u64>,
     pub seen_again: u64,
     cleared: u64,
 }
@@ -79,6 +80,7 @@ impl Sums {
             Measure::Retried(_) => &mut self.retries,
             Measure::Succeeded(attempt) => self.successes.entry(*attempt).or_default(),
             Measure::SucceededLast(allowed) => &mut self.late.entry(*allowed).or_default()[0],
+            Measure::JobSucceededLast(allowed) => self.jobs_late.entry(*allowed).or_default(),
             Measure::GaveUp(allowed) => &mut self.late.entry(*allowed).or_default()[1],
             Measure::ClearedAfter(allowed) => &mut self.late.entry(*allowed).or_default()[2],
             Measure::SeenAgain => &mut self.seen_again,
@@ -100,7 +102,11 @@ impl Sums {
         self.retries >= ENOUGH_RETRIES && rare(self.successes(), self.retries) && rare(self.cleared, self.seen_again)
     }
 
-    /// `allowed` is `retry.attempts` now. What happened under a smaller allowance has been answered already.
+    pub fn is_short_for_jobs(&self, allowed: u32) -> bool {
+        let late: u64 = self.jobs_late.range(allowed.max(3)..).map(|(_, count)| count).sum();
+        late >= ENOUGH_SUCCESSES && late * 2 > self.successes()
+    }
+
     fn is_short(&self, allowed: u32) -> bool {
         let sum = |at: usize, least: u32| self.late.range(least..).map(|(_, counts)| counts[at]).sum::<u64>();
         // Where there is one retry, every success is on the last attempt, so that shows nothing.
@@ -110,7 +116,8 @@ impl Sums {
         late >= ENOUGH_SUCCESSES && late > self.successes().saturating_sub(on_last)
     }
 
-    pub fn finding(&self, then: Verdict, allowed: u32) -> Finding {
+    /// `allowed` is `retry.attempts` and `budget.attempts` now. What happened under less has been answered already.
+    pub fn finding(&self, then: Verdict, allowed: (u32, u32)) -> Finding {
         let heals = self.cleared >= ENOUGH_SUCCESSES
             && wilson(self.cleared, self.seen_again).is_some_and(|[low, _]| low >= 0.25);
         match then {
@@ -118,7 +125,7 @@ impl Sums {
             _ if self.failures < ENOUGH_FAILURES => Finding::TooFew,
             Verdict::Park | Verdict::Close if heals => Finding::HealsItself,
             Verdict::Park | Verdict::Close | Verdict::Ok => Finding::Sound,
-            _ if self.is_short(allowed) => Finding::ShortBudget,
+            _ if self.is_short(allowed.0) || self.is_short_for_jobs(allowed.1) => Finding::ShortBudget,
             _ if self.never_clears() => Finding::Misplaced,
             _ if self.retries < ENOUGH_RETRIES => Finding::TooFew,
             _ => Finding::Sound,

@@ -13,12 +13,14 @@ use serde::{Deserialize, Serialize};
 
 pub use facts::{Facts, Transport};
 pub use hint::{Place, Unit, Wait};
+pub(crate) use test::Found;
 pub use test::Test;
 pub use when::{Condition, When};
 
 use crate::Moment;
 use crate::evidence::ErrorKey;
 
+/// What a row says of a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -37,6 +39,10 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    #[doc(hidden)]
+    pub const ALL: [Verdict; 6] =
+        [Verdict::Ok, Verdict::Retry, Verdict::Verify, Verdict::Park, Verdict::Close, Verdict::Unclassified];
+
     pub fn name(self) -> &'static str {
         match self {
             Verdict::Ok => "ok",
@@ -49,11 +55,13 @@ impl Verdict {
     }
 
     /// Whether waiting may help. These are the attempts that breakers and budgets count.
+    #[doc(hidden)]
     pub fn may_pass(self) -> bool {
         matches!(self, Verdict::Retry | Verdict::Verify | Verdict::Unclassified)
     }
 
     /// The verdict as it is reported: where a repeat does no harm, `verify` is the same as `retry`.
+    #[doc(hidden)]
     pub fn reported(self, safe_to_repeat: bool) -> Verdict {
         if self == Verdict::Verify && safe_to_repeat { Verdict::Retry } else { self }
     }

@@ -144,7 +144,13 @@ impl Condition {
                 test.passes(pairs.filter(|(key, _)| key == name).map(|(_, value)| Found::text(value)))
             }),
             Condition::Type(test) => problem_type(facts).is_some_and(|uri| test.passes([Found::text(uri)])),
-            Condition::Json(path, test) => on_json(facts.body.and_then(Document::json), path, test),
+            // To be absent, a value must be absent from something that is JSON, which a scan does not tell.
+            Condition::Json(path, test) => {
+                match facts.body.filter(|_| !matches!(test, Test::Exists(false))).and_then(|body| body.scan(path)) {
+                    Some(value) => test.passes(Found::json(&value)),
+                    None => on_json(facts.body.and_then(Document::json), path, test),
+                }
+            }
             Condition::Part(path, test) => on_json(facts.part, path, test),
             Condition::Xml(path, test) => facts
                 .body

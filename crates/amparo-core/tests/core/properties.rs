@@ -7,8 +7,9 @@ use amparo_core::content::xml::XmlPath;
 use amparo_core::engine::{Admission, Call, Identity, Scene, backoff};
 use amparo_core::guards::Guards;
 use amparo_core::policy::{Policy, RateLimit};
-use amparo_core::route::Pattern;
-use amparo_core::table::{Facts, Table};
+use amparo_core::route::{Pattern, Route};
+use amparo_core::sieve::Sieve;
+use amparo_core::table::{Condition, Facts, Table, Test, When};
 use amparo_core::template::Template;
 use amparo_core::units::{parse_duration, parse_size};
 use proptest::prelude::*;
@@ -16,6 +17,32 @@ use proptest::test_runner::{Config, RngSeed};
 
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_scan_finds_what_the_tree_does(
+        text in r#" ?\{("(a|b|\\u0061)":(1|"1"|null|\[\]|\{"(a|b)":(1|"x"|null|\{\})\}),){0,3}"z":0\}x?"#,
+        path in r"\$(\.[ab]){1,2}",
+    ) {
+        for test in [Test::Exists(true), Test::AnyOf(vec!["1".into()]), Test::Not(Box::new(Test::AnyOf(vec!["x".into()])))] {
+            let when = When::new(vec![Condition::Json(JsonPath::parse(&path).unwrap(), test)]);
+            let (fresh, parsed) = (Document::new(&text), Document::new(&text));
+            parsed.json();
+            let holds = |body| when.matches(&Facts { body: Some(body), ..Facts::default() });
+            prop_assert_eq!(holds(&fresh), holds(&parsed));
+        }
+    }
+
+    #[test]
+    fn the_sieve_passes_every_route_that_matches(
+        patterns in prop::collection::vec(r"(/(a|b|\{x\}|)){1,10}(/\*)?", 1..8),
+        path in "(/(a|b|%61|)){0,10}",
+    ) {
+        let route = |text: &String| Route { pattern: Pattern::parse(text).unwrap(), ..Route::rest(Policy::default()) };
+        let routes: Vec<_> = patterns.iter().map(route).chain([Route::rest(Policy::default())]).collect();
+        let matches = |index: &usize| routes[*index].pattern.matches(&http::Method::GET, &path);
+        let sifted: Vec<_> = Sieve::new(&routes).candidates(&path).filter(matches).collect();
+        prop_assert_eq!(sifted, Vec::from_iter((0..routes.len()).filter(matches)));
+    }
 
     #[test]
     fn a_wait_keeps_its_floor_its_cap_and_the_deadline(n in 1u32..2000, floor in 0u64..9000, left in 0u64..20_000, luck in 0.0..1.0) {

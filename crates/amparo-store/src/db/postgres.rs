@@ -84,7 +84,7 @@ impl Postgres {
                 Value::Text(_) => Type::TEXT,
                 Value::Bytes(_) => Type::BYTEA,
             };
-            let sql = statement.sql.replace("/*skip locked*/", "FOR UPDATE SKIP LOCKED");
+            let sql = statement.sql.replace("/*skip locked*/", "FOR UPDATE SKIP LOCKED").replace(" OR FAIL ", " ");
             let kinds: Vec<_> = statement.values.iter().map(kind).collect();
             self.prepared.insert(statement.sql.clone(), self.client.prepare_typed(&sql, &kinds).await?);
         }

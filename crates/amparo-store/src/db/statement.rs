@@ -84,13 +84,18 @@ pub struct Query {
 }
 
 pub fn query(name: &'static str) -> Query {
-    Query { name, given: Vec::new() }
+    Query { name, given: Vec::with_capacity(32) }
 }
 
 impl Query {
     pub fn set(mut self, name: &'static str, value: impl Into<Value>) -> Query {
         self.given.push((name, value.into()));
         self
+    }
+
+    /// Another statement, with the parameters given so far.
+    pub fn instead(self, name: &'static str) -> Query {
+        Query { name, ..self }
     }
 
     /// For a parameter that lines depend on.

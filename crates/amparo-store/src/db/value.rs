@@ -31,7 +31,7 @@ macro_rules! values {
 
 /// PostgreSQL's text cannot hold a NUL.
 fn text(text: String) -> String {
-    if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }
+    if text.as_bytes().contains(&0) { text.replace('\0', "\u{fffd}") } else { text }
 }
 
 values! {

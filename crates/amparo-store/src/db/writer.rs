@@ -11,6 +11,9 @@ const QUEUE: usize = 20_000;
 /// A transaction takes no more units once it has this many statements.
 const STATEMENTS: usize = 512;
 
+/// Up to this many units always share a commit.
+const UNSPLIT: usize = 34;
+
 type Reply = oneshot::Sender<Result<Vec<Output>>>;
 
 pub struct Writer(mpsc::Sender<(Unit, Reply)>);
@@ -40,16 +43,24 @@ struct Committer {
 
 impl Committer {
     async fn run(mut self, mut queue: mpsc::Receiver<(Unit, Reply)>) {
+        let mut last = 0;
         while let Some(first) = queue.recv().await {
-            // Lets the tasks that are ready join this commit.
-            tokio::task::yield_now().await;
+            if queue.is_empty() {
+                // Lets the tasks that are ready join this commit.
+                tokio::task::yield_now().await;
+            }
+            // Callers who wait for their answer fall into two groups that take turns. If those are even, one is
+            // served while the other is written.
+            let most = (last + 1 + queue.len()).div_ceil(2).max(UNSPLIT);
             let (mut size, mut batch) = (first.0.statements.len(), vec![first]);
             while size < STATEMENTS
+                && batch.len() < most
                 && let Ok(next) = queue.try_recv()
             {
                 size += next.0.statements.len();
                 batch.push(next);
             }
+            last = batch.len();
             let (units, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let units: Arc<[Unit]> = units.into();
             match self.commit(units.clone()).await {

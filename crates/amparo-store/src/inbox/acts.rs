@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use amparo_client::queue::{Way, make_key};
 use amparo_client::{Problem, clock};
+use amparo_core::Moment;
 use amparo_core::job::{Hand, Job, Objection, State};
 use amparo_core::units::show_size;
 use futures_util::{StreamExt, stream};
@@ -171,22 +172,25 @@ async fn change(
         }
         if saving.finish(hub, &hub.db.write(unit).await?) {
             hub.erased.fetch_or(new_body, Relaxed);
-            if let Some(dependency) = hub.client.watch(&job.dependency).filter(|_| job.state() == State::Waiting) {
-                dependency.someone_acted();
-            }
             return Ok(Ok(job));
         }
     }
 }
 
+/// `asked` is when the person asked for it. Their word says nothing of a doubt that has come up since.
 pub(super) async fn carry_out(
     hub: &Arc<Hub>,
     id: &str,
     known: Option<Job>,
     act: &Act,
     hand: &Hand,
+    asked: Moment,
 ) -> Result<std::result::Result<Job, Refused>> {
-    change(hub, id, known, matches!(act, Act::Edit(_)), |job| act.apply(hub, job, hand)).await
+    change(hub, id, known, matches!(act, Act::Edit(_)), |job| match act {
+        Act::Resolve { .. } if job.in_doubt() && job.standing.updated > asked => Err(Objection::NewDoubt.into()),
+        _ => act.apply(hub, job, hand),
+    })
+    .await
 }
 
 /// The results keep the order of `jobs`.
@@ -195,11 +199,12 @@ pub(super) async fn carry_out_all(
     jobs: Vec<(String, Option<Job>)>,
     act: &Act,
     hand: &Hand,
+    asked: Moment,
 ) -> Result<Vec<(String, Option<Refused>)>> {
     // An edit holds each job's body in memory.
     let together = if matches!(act, Act::Edit(_)) { 4 } else { 128 };
     let one = |(id, known): (String, Option<Job>)| async move {
-        let refused = carry_out(hub, &id, known, act, hand).await?.err();
+        let refused = carry_out(hub, &id, known, act, hand, asked).await?.err();
         Ok((id, refused))
     };
     stream::iter(jobs).map(one).buffered(together).collect::<Vec<_>>().await.into_iter().collect()
@@ -212,7 +217,8 @@ pub async fn cancel(hub: &Arc<Hub>, id: &str) -> std::result::Result<Job, Proble
 
 pub async fn act_on_one(hub: &Arc<Hub>, id: &str, act: &Act, hand: &Hand) -> std::result::Result<Job, Problem> {
     act.check()?;
-    let job = carry_out(hub, id, None, act, hand).await?.map_err(|refused| refused.problem(act.name()))?;
+    let job =
+        carry_out(hub, id, None, act, hand, clock::now()).await?.map_err(|refused| refused.problem(act.name()))?;
     tracing::info!(act = act.name(), by = hand.by, dependency = job.dependency, job = id, "a person acted");
     Ok(job)
 }
@@ -227,7 +233,8 @@ pub async fn act_on_many(hub: &Arc<Hub>, pick: Pick, act: Act, hand: Hand) -> st
     };
     let mut seen = std::collections::HashSet::new();
     ids.retain(|id| seen.insert(id.trim().to_owned()));
-    let mut results = carry_out_all(hub, ids.iter().map(|id| (id.trim().into(), None)).collect(), &act, &hand).await?;
+    let mut results =
+        carry_out_all(hub, ids.iter().map(|id| (id.trim().into(), None)).collect(), &act, &hand, clock::now()).await?;
     if results.iter().all(|(_, refused)| refused.is_some())
         && let Some(refused) = results[0].1.take()
     {

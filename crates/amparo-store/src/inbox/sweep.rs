@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use amparo_client::{Problem, clock};
+use amparo_core::Moment;
 use amparo_core::job::{Hand, Job};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -72,6 +73,7 @@ struct Sweep {
     /// It has been through the jobs up to number `after`, and ends with `last`.
     after: i64,
     last: i64,
+    began: Moment,
     stage: Stage,
     scout: Option<String>,
     detail: Option<String>,
@@ -119,11 +121,16 @@ impl Sweep {
             return Ok(());
         };
         // The one that has rested longest, so that a job with a fault of its own does not stop every release.
-        jobs.sort_by_key(|job| job.standing.updated);
+        jobs.sort_by_key(|job| (job.standing.blocked_by.is_some(), job.standing.updated));
+        if jobs.first().is_some_and(|job| job.standing.blocked_by.is_some()) {
+            // None could go first, and their sequences hold them all back anyway.
+            self.stage = Stage::Working;
+            return Ok(());
+        }
         let mut refusals = Vec::new();
         for job in jobs {
             let id = job.id.clone();
-            match carry_out(hub, &id, Some(job), &self.act, &self.hand).await? {
+            match carry_out(hub, &id, Some(job), &self.act, &self.hand, self.began).await? {
                 Ok(_) => {
                     (self.scout, self.tally.done) = (Some(id), 1);
                     return Ok(());
@@ -161,7 +168,7 @@ impl Sweep {
     async fn work(&mut self, hub: &Arc<Hub>) -> Result<()> {
         let (jobs, end) = self.page(hub).await?;
         let jobs = jobs.into_iter().map(|job| (job.id.clone(), Some(job))).collect();
-        self.tally.add(carry_out_all(hub, jobs, &self.act, &self.hand).await?);
+        self.tally.add(carry_out_all(hub, jobs, &self.act, &self.hand, self.began).await?);
         match end {
             Some(end) => self.after = end,
             None => self.stage = Stage::Done,
@@ -204,7 +211,20 @@ pub(super) async fn begin(
     let stage = if matches!(act, Act::Release { .. }) { Stage::Scouting } else { Stage::Working };
     let id = format!("sweep_{:024x}", fastrand::u128(..) >> 32);
     let (after, last, scout, detail) = (0, group.last, None, None);
-    let mut sweep = Sweep { id: id.clone(), act, hand, dependency, cause, after, last, stage, scout, detail, tally };
+    let mut sweep = Sweep {
+        id: id.clone(),
+        act,
+        hand,
+        dependency,
+        cause,
+        after,
+        last,
+        began: clock::now(),
+        stage,
+        scout,
+        detail,
+        tally,
+    };
     sweep.save(hub).await?;
     let _ = tokio::time::timeout(PATIENCE, hub.tasks.spawn(sweep.run(hub.clone()))).await;
     progress(hub, &id).await

@@ -82,8 +82,10 @@ pub async fn enter(hub: &Arc<Hub>, entering: &mut Entering) -> Result<Option<(En
     let mut full = hub.census.is_full(&entering.job, entering.place.policy());
     loop {
         let (mut unit, names, token) = (Unit::default(), entering.job.names, entering.job.standing.token);
-        let inserted = (!full).then(|| entering.add_to(&mut unit, |insert| insert));
         let named = names.unique.or(names.write).is_some();
+        let alone = !named && entering.source.is_none() && entering.job.sequence.is_none();
+        let refine = |insert: Query| if alone { insert.instead("insert-nameless") } else { insert };
+        let inserted = (!full).then(|| entering.add_to(&mut unit, refine));
         let rival = named.then(|| unit.push(entering.rivalry("rival").set("token", token)));
         if names.write.is_some() {
             unit.push(entering.rivalry("contest").set("token", token));

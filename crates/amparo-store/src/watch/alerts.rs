@@ -5,6 +5,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use amparo_client::clock;
+use amparo_core::evidence::Kind;
+use amparo_core::review::has_own_row;
 use amparo_core::{Fingerprint, Moment};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,6 +18,9 @@ use crate::jobs::Entering;
 
 const MOST: usize = 10_000;
 const KEEP_RESOLVED: Duration = Duration::from_secs(86_400);
+
+/// How long other nodes go by this one's word.
+pub const HOLD: Duration = Duration::from_secs(3);
 
 /// Never 0, which stands for several nodes.
 static NODE: LazyLock<i64> = LazyLock::new(|| fastrand::i64(1..));
@@ -38,8 +43,8 @@ pub struct Alert {
     pub dependency: String,
     pub route: Option<String>,
     pub cause: Option<String>,
-    pub status: Option<u16>,
-    pub error_key: Option<String>,
+    /// Of an unclassified answer.
+    pub kind: Option<Kind>,
     pub detail: String,
     /// A drill was under way when it fired.
     pub drill: bool,
@@ -57,26 +62,20 @@ pub struct Holding {
 
 impl Alert {
     pub fn new((alert, dependency, route): (Topic, String, Option<String>), detail: String) -> Alert {
-        Alert {
-            alert,
-            dependency,
-            route,
-            cause: None,
-            status: None,
-            error_key: None,
-            detail,
-            drill: false,
-            since: clock::now(),
-        }
+        Alert { alert, dependency, route, cause: None, kind: None, detail, drill: false, since: clock::now() }
     }
 
     pub fn name(&self) -> Fingerprint {
-        let what = json!([self.alert, self.dependency, self.route, self.cause, self.status, self.error_key]);
+        let what = json!([self.alert, self.dependency, self.route, self.cause, self.kind]);
         Fingerprint::of([what.to_string().as_bytes()])
     }
 
     pub fn json(&self, resolved: Option<Moment>) -> Value {
-        let mut alert = json!(self);
+        let (mut alert, kind) = (json!(self), self.kind.as_ref());
+        alert.as_object_mut().map(|members| members.remove("kind"));
+        alert["status"] = json!(kind.and_then(|kind| kind.status));
+        alert["error_key"] = json!(kind.and_then(|kind| Some(&kind.key.as_ref()?.value)));
+        alert["detail"] = format!("{}{}", if resolved.is_some() { "It was: " } else { "" }, self.detail).into();
         alert["id"] =
             format!("alert_{}", &String::from(self.name().and(&self.since.micros().to_be_bytes()))[..20]).into();
         alert["state"] = if resolved.is_some() { "resolved" } else { "firing" }.into();
@@ -116,9 +115,18 @@ pub async fn reconcile(
         }
         firing.remove(&alert.name());
     }
-    for (name, row) in firing.into_iter().filter(|(_, row)| row.int(5) == *NODE || row.moment(4) <= observed) {
-        if let Some(alert) = row.json::<Alert>(1).ok().filter(|alert| topics.contains(&alert.alert) && passed(alert)) {
-            change(hub, &alert, Some(clock::now()), about("resolve-alert", name)).await?;
+    for (name, row) in firing {
+        let Some(alert) = row.json::<Alert>(1).ok().filter(|alert| topics.contains(&alert.alert)) else { continue };
+        let mended =
+            |kind| hub.client.watch(&alert.dependency).is_none_or(|own| has_own_row(own.subject().table, kind));
+        // Through an outage of the store, no node could renew its hold.
+        let lapsed = match hub.db.has_been_well_for(HOLD) {
+            _ if alert.kind.as_ref().is_some_and(mended) => Moment::NEVER,
+            true => observed,
+            false => Moment::EPOCH,
+        };
+        if (row.int(5) == *NODE || row.moment(4) <= lapsed) && passed(&alert) {
+            change(hub, &alert, Some(clock::now()), about("resolve-alert", name).set("lapsed", lapsed)).await?;
         }
     }
     Ok(())

@@ -11,14 +11,12 @@ use amparo_core::guards::BreakerState;
 use amparo_core::review::has_own_row;
 use amparo_core::units::show_duration;
 
-use super::alerts::{Alert, Holding, Topic, reconcile};
+use super::alerts::{Alert, HOLD, Holding, Topic, reconcile};
 use super::pulse::{HISTORY, Pulse, Sample, second};
 use crate::db::Result;
 use crate::hub::Hub;
 use crate::inbox;
 
-/// How long other nodes go by this one's word.
-const HOLD: Duration = Duration::from_secs(3);
 /// An unclassified answer that has not come for this long has passed.
 const QUIET: Duration = Duration::from_secs(3600);
 /// A rate is taken over at least this many calls, however far back they lie.
@@ -101,8 +99,7 @@ fn unclassified(hub: &Hub, holding: &mut Vec<Holding>) {
             let key = kind.key.as_ref().map(|key| format!(" with the error key {}", key.value)).unwrap_or_default();
             let detail = format!("No row knows {what}{key}. `amparo report` proposes one.");
             let mut alert = Alert::new((Topic::Unclassified, name.clone(), None), detail);
-            (alert.cause, alert.status) = (Some(kind.cause.clone()), kind.status);
-            alert.error_key = kind.key.as_ref().map(|key| key.value.clone());
+            (alert.cause, alert.kind) = (Some(kind.cause.clone()), Some((**kind).clone()));
             holding.push(Holding { alert, until: *last + QUIET, ripe: true });
         }
         !seen.is_empty()

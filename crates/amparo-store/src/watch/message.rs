@@ -13,11 +13,10 @@ use super::alerts::Alert;
 
 /// Slack reads `<…>` as a link or a mention even where `mrkdwn` is off.
 fn slack(alert: &Alert, shown: &Value) -> Value {
-    let [state, topic] = ["state", "alert"].map(|member| shown[member].as_str().unwrap_or_default());
+    let [state, topic, detail] = ["state", "alert", "detail"].map(|member| shown[member].as_str().unwrap_or_default());
     let route = alert.route.as_ref().map(|route| format!(" ({route})")).unwrap_or_default();
-    let (drill, was) = (if alert.drill { ", DRILL" } else { "" }, if state == "firing" { "" } else { "It was: " });
-    let text =
-        format!("[{}{drill}] {topic} at {}{route}\n{was}{}", state.to_uppercase(), alert.dependency, alert.detail);
+    let drill = if alert.drill { ", DRILL" } else { "" };
+    let text = format!("[{}{drill}] {topic} at {}{route}\n{detail}", state.to_uppercase(), alert.dependency);
     json!({ "text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false })
 }
 

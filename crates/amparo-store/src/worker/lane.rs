@@ -9,7 +9,7 @@ use amparo_client::clock;
 use amparo_client::queue::{Delivered, Lease, Way};
 use amparo_core::Moment;
 use amparo_core::guards::{Room, Spent};
-use amparo_core::job::{Job, Outage, State, UNKNOWN_DEPENDENCY};
+use amparo_core::job::{Job, Origin, Outage, State, UNKNOWN_DEPENDENCY};
 use futures_util::FutureExt;
 use tokio::sync::Notify;
 
@@ -213,4 +213,8 @@ impl Lane {
 
 fn park_unknown(job: &mut Job) {
     job.park(UNKNOWN_DEPENDENCY, Some(format!("No dependency is named \"{}\".", job.dependency)), clock::now());
+    if job.origin == Origin::Alert {
+        // Its receiver has been removed, and nobody is left to wait for it.
+        let _ = job.cancel(clock::now());
+    }
 }

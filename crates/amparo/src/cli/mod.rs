@@ -79,6 +79,13 @@ pub enum Command {
     /// Set up the transactional outbox
     #[command(subcommand)]
     Outbox(Outbox),
+    /// Print the JSON Schema of the configuration, for an editor
+    Schema,
+    /// Print a script that completes these commands in a shell
+    Completions {
+        #[arg(value_enum, ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args, Clone)]

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::api::{Api, with_query};
-use super::{Exit, columns, each, print, print_json, text};
+use super::{Exit, columns, each, load_dependency, print, print_json, text};
 use crate::cli::{ConfigFile, Scope};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -84,6 +84,9 @@ fn judge(dependency: &DependencyConfig, call: &Value, attempt: &Value) -> Option
 
 pub fn run(file: ConfigFile, scope: Scope) -> Exit {
     let (config, api) = (Config::load(file.path())?, Api::find(&file, &scope.remote)?);
+    if let Some(name) = &scope.dependency {
+        load_dependency(file.path(), name)?;
+    }
     let (mut outcome, mut changes, mut after) = (Outcome::default(), BTreeMap::new(), Some(String::new()));
     while let Some(cursor) = after {
         let filter = [
@@ -93,9 +96,10 @@ pub fn run(file: ConfigFile, scope: Scope) -> Exit {
             ("after", Some(&cursor)),
         ];
         let page = api.get(&with_query("/api/calls", &filter), "calls")?;
-        for call in each(&page["calls"]).filter(|call| call["drill"] != true) {
+        for call in each(&page["calls"]) {
             let dependency = config.dependencies.iter().find(|own| call["dependency"] == own.name);
-            for attempt in each(&call["attempts"]).filter(|attempt| attempt["then"] != "ok") {
+            for attempt in each(&call["attempts"]).filter(|attempt| attempt["then"] != "ok" && attempt["drill"] != true)
+            {
                 outcome.attempts += 1;
                 let was = Ruling { cause: text(&attempt["cause"]), verdict: text(&attempt["then"]) };
                 let now = dependency.and_then(|dependency| judge(dependency, call, attempt));

@@ -14,6 +14,7 @@ mod output;
 pub mod report;
 mod saved;
 pub mod serve;
+pub mod setup;
 pub mod status;
 pub mod table;
 

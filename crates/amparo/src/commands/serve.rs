@@ -90,6 +90,7 @@ async fn serve(source: Source, mut loaded: Files, config: Config) -> Result<(), 
     tracing::info!(dependencies, "ready");
     let mut seen = loaded.clone();
     loop {
+        *server.gateway.loaded.lock().await = loaded.clone();
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,

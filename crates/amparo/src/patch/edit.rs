@@ -127,6 +127,9 @@ fn fill(holder: &mut Holder, row: &NewRow, why: &str) {
     } else {
         holder.0.remove("doubt");
     }
+    if row.spares_breaker {
+        holder.set("breaker", false.into());
+    }
     if row.then == Verdict::Park && !holder.0.contains_key("action") {
         holder.set("action", quoted(ACTION));
     }
@@ -138,8 +141,8 @@ fn put_row(dependency: &mut Item, row: &NewRow, why: &str) -> Option<()> {
         fill(own, row, why);
         return Some(());
     }
-    // A row for one error key must come before the wider row that takes it now.
-    let wider = row.when.as_ref().filter(|kind| kind.key.is_some()).and_then(|kind| {
+    // A new row must come before the wider row that takes it now.
+    let wider = row.when.as_ref().and_then(|kind| {
         rows.iter().position(|own| own.text("name") == kind.cause || own.text("then") == Verdict::Unclassified.name())
     });
     let (at, mut new) = (wider.unwrap_or(rows.len()), Table::new());
@@ -170,7 +173,12 @@ fn insert_inline(mut all: Array, at: usize, new: Table) -> Item {
     let mut new = Value::from(new.into_inline_table());
     let neighbour = all.iter().last().and_then(|last| last.decor().prefix()?.as_str()?.rsplit_once('\n'));
     if let Some((_, indent)) = neighbour {
-        new.decor_mut().set_prefix(format!("\n{indent}"));
+        let indent = indent.to_owned();
+        // What follows the last row's comma is that row's comment.
+        let after = all.trailing().as_str().filter(|_| at == all.len()).and_then(|after| after.split_once('\n'));
+        let (comment, rest) = after.map(|(comment, rest)| (comment.to_owned(), format!("\n{rest}"))).unzip();
+        rest.into_iter().for_each(|rest| all.set_trailing(rest));
+        new.decor_mut().set_prefix(format!("{}\n{indent}", comment.unwrap_or_default()));
     }
     all.insert_formatted(at, new);
     value(all)

@@ -8,7 +8,9 @@ use similar::{ChangeTag, TextDiff};
 const BOM: char = '\u{feff}';
 
 /// Keys whose lines hold no credential.
-const PLAIN: [&str; 25] = [
+const PLAIN: [&str; 27] = [
+    "causes",
+    "routes",
     "name",
     "when",
     "then",
@@ -36,6 +38,9 @@ const PLAIN: [&str; 25] = [
     "error_key",
 ];
 
+/// Keys whose values may, wherever they stand in a line.
+const RISKY: [&str; 7] = ["headers", "secrets", "url", "oauth2", "tls", "body", "request"];
+
 pub struct Patch {
     old: String,
     pub new: String,
@@ -44,6 +49,7 @@ pub struct Patch {
 fn is_plain(line: &str) -> bool {
     let line = line.trim_start_matches(BOM).trim();
     match line.split_once('=') {
+        _ if RISKY.iter().any(|key| line.contains(key)) && line.contains('=') => false,
         // It may be a credential that was commented out.
         _ if line.starts_with('#') => !line.contains(['=', '/']),
         None => line.is_empty() || line.starts_with(['[', ']']),
@@ -66,11 +72,7 @@ impl Patch {
     /// Whether a line that it changes may hold a credential, as when a whole dependency stands on one.
     pub fn may_show_secrets(&self) -> bool {
         let diff = TextDiff::from_lines(&self.old, &self.new);
-        diff.iter_all_changes().any(|change| {
-            change.tag() == ChangeTag::Delete
-                && !is_plain(change.value())
-                && !change.value().trim().starts_with("causes")
-        })
+        diff.iter_all_changes().any(|change| change.tag() == ChangeTag::Delete && !is_plain(change.value()))
     }
 
     /// With up to `context` lines around each change, but fewer where those may hold a credential.

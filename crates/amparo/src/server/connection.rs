@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use amparo_client::Problem;
+use amparo_client::{Problem, in_place};
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
 use hyper::server::conn::{http1, http2};
@@ -46,8 +46,10 @@ pub async fn serve(mut stream: TcpStream, door: Arc<Door>) {
     let (watch, http1) = (Watch::new(), !unread.starts_with(HTTP2_PREFACE));
     let socket = TokioIo::new(WatchedSocket { stream, unread, http1, watch: watch.clone() });
     let service = service_fn(|request| {
-        let (_calling, response) = (watch.call(), door.clone().answer(request));
-        Box::pin(async move { Ok::<_, Infallible>(response.await.map(|body| WatchedBody { body, _calling })) })
+        let (_calling, door) = (watch.call(), door.clone());
+        in_place(|| async move {
+            Ok::<_, Infallible>(door.answer(request).await.map(|body| WatchedBody { body, _calling }))
+        })
     });
     if !http1 {
         let mut builder = http2::Builder::new(TokioExecutor::new());

@@ -98,10 +98,7 @@ impl Door {
             .map_or(Ok(()), |token| access::check_token(request, token))
     }
 
-    pub async fn answer(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-    ) -> Response<Either<amparo_client::Body, axum::body::Body>> {
+    pub async fn answer(&self, request: Request<Incoming>) -> Response<Either<amparo_client::Body, axum::body::Body>> {
         let role = self.role.load_full();
         if let Err(problem) = self.admit(&request, &role) {
             return problem.refuse().map(Either::Left);

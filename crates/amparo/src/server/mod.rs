@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use amparo_client::config::ServerConfig;
+use amparo_client::config::{Files, ServerConfig};
 use amparo_client::{Client, Config};
 use amparo_store::Store;
 use arc_swap::ArcSwap;
@@ -29,8 +29,22 @@ pub struct Gateway {
     pub store: Store,
     /// The configuration, if it is one file.
     file: Option<PathBuf>,
+    /// The files that it was last read from, as they were then.
+    pub loaded: tokio::sync::Mutex<Files>,
     settings: ArcSwap<ServerConfig>,
     draining: AtomicBool,
+}
+
+impl Gateway {
+    /// Waits a moment for the reload of a file that has just changed, such as a renewed key.
+    async fn catch_up(&self) {
+        for _ in 0..20 {
+            if self.loaded.lock().await.are_unchanged() {
+                return;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    }
 }
 
 pub struct Server {
@@ -50,7 +64,14 @@ impl Server {
         let settings = ArcSwap::from_pointee(config.server.clone());
         let client = Client::new(config.clone());
         let store = Store::open(&config, &client).await.map_err(|error| error.to_string())?;
-        let gateway = Arc::new(Gateway { client, store, file, settings, draining: AtomicBool::new(false) });
+        let gateway = Arc::new(Gateway {
+            client,
+            store,
+            file,
+            loaded: Default::default(),
+            settings,
+            draining: AtomicBool::new(false),
+        });
         let mut server = Server { gateway, doors: Vec::new(), callers: TaskTracker::new() };
         server.arrange(plans);
         Ok(server)

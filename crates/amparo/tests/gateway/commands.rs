@@ -53,7 +53,8 @@ fn check_audits_each_dependency() {
             "shadowed-route",
             "shadowed-row",
             "human-text",
-            "retry-on-client-error"
+            "retry-on-client-error",
+            "no-alert-receiver"
         ]
     );
     let backwards = folder_with(

@@ -129,5 +129,6 @@ async fn on_one(State(gateway): Shared, Id(id): Id, verb: Verb, Given(mut order)
 async fn on_many(State(gateway): Shared, verb: Verb, Given(mut order): Given<Order>) -> Answer {
     let (pick, act) = (order.take_pick()?, order.take_act(verb)?);
     let (by, note) = order.finish()?;
+    gateway.catch_up().await;
     Ok(Json(gateway.store.act(pick, act, by, note).await?))
 }

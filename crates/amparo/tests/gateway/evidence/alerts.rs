@@ -70,7 +70,14 @@ async fn a_receiver_that_is_down_loses_nothing_and_raises_nothing(store: &Store)
     all.dedup();
     assert_eq!(all, ["inbox p firing", "inbox p resolved"]);
     assert_eq!(gateway.api("/api/alerts").await["alerts"], json!([]));
-    assert_eq!(gateway.post("/_alerts.1/", "").send().await.problem(), "unknown-dependency");
+    assert_eq!(
+        gateway
+            .post(&format!("/{}/", gateway.jobs("state=done").await[0]["dependency"].as_str().unwrap()), "")
+            .send()
+            .await
+            .problem(),
+        "unknown-dependency"
+    );
 }
 
 #[tokio::test]
@@ -126,4 +133,19 @@ async fn slack_gets_a_providers_markup_as_text_and_its_url_is_kept_nowhere() {
         seen.text()
     );
     assert!(!gateway.store_holds("s3cret") && !gateway.whole_log().contains("s3cret"));
+}
+
+#[tokio::test]
+async fn a_new_row_resolves_its_alert_after_a_restart_and_no_receiver_gets_anothers() {
+    let ((provider, _), (dead, _), (receiver, _)) =
+        (switchable(500).await, switchable(500).await, switchable(200).await);
+    let gateway = gateway_to(&provider, &(receiving(&dead) + &receiving(&receiver))).await;
+    gateway.get("/p/").send().await;
+    gateway.until_jobs_of_all("done", 1).await;
+    let gateway = gateway.restart().await;
+    let row = "causes = { name = 'oops', when = { status = 500 }, then = 'verify' }";
+    gateway.reconfigure(&Store(None).config(&provider, &format!("{row}{}", receiving(&receiver)))).await;
+    gateway.until_jobs_of_all("closed", 1).await;
+    receiver.has_seen(2).await;
+    assert_eq!(heard(&receiver), ["unclassified p firing", "unclassified p resolved"]);
 }

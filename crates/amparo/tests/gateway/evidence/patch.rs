@@ -90,3 +90,15 @@ async fn patch_itself_applies_it_to_a_file_with_a_bom_and_crlf_or_without_a_last
         assert_eq!(amparo(gateway.folder.path(), &["check"], "").code, 0);
     }
 }
+
+#[tokio::test]
+async fn a_changed_line_with_a_credential_is_not_shown_by_the_api() {
+    let config =
+        "routes = [\n{ match = '/', headers = { X-Key = 'literal-secret' }, timeouts = { response = '19s' } },\n]";
+    let (gateway, _provider) = pair(config, |_| Reply::status(200)).await;
+    for _ in 0..4 {
+        gateway.get("/p/").times(25).await;
+    }
+    let report = gateway.api("/api/report").await;
+    assert_eq!((&report["proposals"][0]["field"], &report["patch"]), (&json!("response"), &json!(null)));
+}

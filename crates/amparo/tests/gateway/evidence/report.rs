@@ -196,3 +196,54 @@ async fn a_timeout_is_proposed_from_the_p99_and_never_lowered_onto_cut_attempts(
     assert_eq!((&routes[1]["p99_ms"], &routes[1]["proposed_ms"]), (&Value::Null, &json!(2000)));
     assert!(apply_patch(&gateway).await.contains(r#"{ match = "GET /tight", timeouts = { response = "2s" } },"#));
 }
+
+async fn rows_proposed(gateway: &Gateway) -> Vec<Value> {
+    let proposals = gateway.api("/api/report").await["proposals"].take();
+    proposals.as_array().unwrap().iter().filter(|proposal| proposal["change"] == "row").cloned().collect()
+}
+
+#[tokio::test]
+async fn a_narrowed_row_keeps_doubt_for_the_answers_that_it_newly_takes() {
+    let config = r#"breaker = false
+        retry = { min_per_second = 100000 }
+        error_key = "$.code"
+        causes = [{ name = "reads", when = { status = 409, method = "GET" }, then = "retry" }]"#;
+    let (gateway, _provider) = pair(config, planted()).await;
+    join_all(
+        (0..30)
+            .flat_map(|n| [format!("/p/locked/99/{n}"), format!("/p/busy/1/{n}")])
+            .map(|target| gateway.get(&target).send()),
+    )
+    .await;
+    apply_patch(&gateway).await;
+    assert_eq!(gateway.post("/p/locked/99/pay", "").summary().await, "504 unknown locked park x1");
+}
+
+#[tokio::test]
+async fn no_row_is_proposed_that_could_take_good_answers() {
+    let config = "error_key = \"$.code\"\nexpect = { json = { \"$.data\" = { exists = true } } }";
+    let (gateway, _provider) = pair(config, |_| Reply::json(200, json!({ "code": "0" }))).await;
+    gateway.get("/p/").send().await;
+    assert_eq!(gateway.api("/api/report").await["causes"][0]["finding"], "needs-row");
+    assert_eq!(rows_proposed(&gateway).await, [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn a_row_for_what_heals_takes_only_its_status_and_spares_the_breaker() {
+    let (gateway, _provider) = pair("", planted()).await;
+    for _ in 0..2 {
+        join_all((0..40).map(|n| gateway.get(&format!("/p/heals/1/{n}")).send())).await;
+    }
+    assert_eq!(rows_proposed(&gateway).await[0]["when"]["status"], 409);
+    apply_patch(&gateway).await;
+    gateway.get("/p/heals/999/always").times(50).await;
+    assert_eq!(gateway.status().await["breaker"], "closed");
+}
+
+#[tokio::test]
+async fn jobs_that_clear_on_their_last_attempt_get_a_larger_budget() {
+    let (gateway, _provider) = pair(&format!("{}budget = {{ attempts = 4 }}", jobs::QUICK), planted()).await;
+    join_all((0..12).map(|n| gateway.post(&format!("/p/slow_down/3/{n}"), "").queued().send())).await;
+    gateway.until_jobs("done", 12).await;
+    assert!(apply_patch(&gateway).await.contains("budget = { attempts = 6 }"));
+}

@@ -11,6 +11,7 @@ crate::on_both_stores!(
     a_job_in_doubt_waits_for_a_person,
     a_park_cause_of_a_waiting_caller_is_listed,
     lists_are_paged_and_bad_input_is_named,
+    a_resolve_that_is_carried_on_leaves_newer_doubt_alone,
 );
 
 async fn fault_30_one_command_sends_500_jobs_with_the_renewed_key(store: &Store) {
@@ -103,4 +104,20 @@ async fn lists_are_paged_and_bad_input_is_named(store: &Store) {
     }
     assert_eq!(gateway.act("POST", "/api/jobs/close", json!({})).await.status, 400);
     assert_eq!(gateway.act("POST", "/api/jobs/close", json!({ "cause": "none" })).await.problem(), "unknown-cause");
+}
+
+async fn a_resolve_that_is_carried_on_leaves_newer_doubt_alone(store: &Store) {
+    let (gateway, provider) = store.pair(QUICK, |_| Reply::cut()).await;
+    let id = gateway.enqueue("/p/", "").await;
+    gateway.until_job(&id, "parked").await;
+    let sweep =
+        gateway.act("POST", "/api/jobs/resolve", json!({ "cause": "outcome-unknown", "as": "absent" })).await.json();
+    provider.has_seen(2).await;
+    gateway.until_job(&id, "parked").await;
+    // As a crash before its first page was saved would have left it.
+    let undone = r#"replace(replace(record, '"after":1', '"after":0'), '"stage":"done"', '"stage":"working"')"#;
+    store.sql(&gateway, &format!("UPDATE amparo_sweeps SET purge_at = NULL, held_until = 0, record = {undone}")).await;
+    let progress = format!("/api/sweeps/{}", sweep["id"].as_str().unwrap());
+    until("it has been carried on", async || gateway.api(&progress).await["refused"][0]["count"] == 1).await;
+    assert_eq!(provider.count(), 2);
 }

@@ -31,3 +31,19 @@ async fn a_configured_secret_never_reaches_the_files_and_a_callers_is_erased_wit
     gateway.act("POST", "/api/jobs/close", json!({ "ids": [id] })).await;
     until("the credential is gone from the files", async || !gateway.store_holds("callers-own")).await;
 }
+
+#[tokio::test]
+async fn a_callback_does_not_show_what_its_job_masks() {
+    let config = "secrets = [{ json = '$.card' }]\ncallback = { dependency = 'p', path = '/ended' }";
+    let (gateway, provider) =
+        pair(
+            config,
+            |seen| if seen.index == 0 { Reply::json(200, r#"{"card":"s3cret"}"#) } else { Reply::status(403) },
+        )
+        .await;
+    gateway.enqueue("/p/", "").await;
+    gateway.until_jobs("parked", 1).await;
+    let id = gateway.jobs("state=parked").await[0]["id"].as_str().unwrap().to_owned();
+    let shown = json!([gateway.api(&format!("/api/jobs/{id}")).await, gateway.api("/api/calls").await]).to_string();
+    assert!(provider.seen()[1].text().contains("s3cret") && !shown.contains("s3cret"), "{shown}");
+}

@@ -1,0 +1,87 @@
+"""Hangs, resets, reloads and callers that leave, for 20 minutes or the seconds given. All must end where it began."""
+
+import asyncio
+import os
+import socket
+import struct
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+import rig
+
+CALLERS = 40
+random = Random(6)
+ends: Counter[str] = Counter()
+
+
+async def provider(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError, asyncio.IncompleteReadError):
+        while await reader.readuntil(b"\r\n\r\n"):
+            luck = random.random()
+            if luck < 0.03:
+                await reader.read()
+            elif luck < 0.06:
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            elif luck < 0.08:
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: 1\n\n")
+                await reader.read()
+            else:
+                writer.write(b"HTTP/1.1 %d X\r\nContent-Length: 2\r\n\r\n{}" % random.choice([200] * 20 + [429, 500, 503]))
+                continue
+            break
+    writer.close()
+
+
+async def caller(port: int, until: float) -> None:
+    while time.monotonic() < until:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        line, more = random.choice([("GET", ""), ("PUT", "Amparo-Mode: async\r\n"), ("POST", f"Amparo-Operation: {random.random()}\r\n")])
+        writer.write(f"{line} /p/{random.randrange(100)} HTTP/1.1\r\nHost: localhost\r\n{more}\r\n".encode())
+        try:
+            head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), random.choice([0.002, 0.1, 5, 5, 5]))
+            ends[head.split()[1].decode()] += 1
+        except TimeoutError:
+            ends["left"] += 1
+        writer.close()
+        await asyncio.sleep(random.random() / 4)
+
+
+async def under_load(gateway: rig.Server, seconds: float) -> tuple[float, int, int]:
+    """Resident megabytes, sockets and slots, once all has come to rest."""
+    until, file = time.monotonic() + seconds, gateway.folder / "config"
+    callers = asyncio.gather(*(caller(gateway.port, until) for _ in range(CALLERS)))
+    while not callers.done():
+        # A new `max_age` makes a new pool, so the old one's connections must go.
+        file.write_text(f'{file.read_text().partition("pool")[0]}pool = {{ max_idle = "1s", max_age = "{random.randint(5, 50)}s" }}')
+        await asyncio.sleep(2)
+    await callers
+    await asyncio.sleep(15)
+    status, process = gateway.api("/api/dependencies")["dependencies"][0], Path(f"/proc/{gateway.pid}")
+    await asyncio.sleep(0.5)
+    resident = int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    return resident, len(list((process / "fd").iterdir())), status["in_flight"] + status["waiting"]
+
+
+async def soak(seconds: float) -> int:
+    port = (await asyncio.start_server(provider, "127.0.0.1", 0)).sockets[0].getsockname()[1]
+    config = f"""[dependencies.p]\nurl = "http://127.0.0.1:{port}"
+        timeouts = {{ response = "300ms", total = "1s", idle = "300ms" }}
+        retry = {{ base = "20ms" }}
+        queue = {{ base = "100ms", factor = 1, keep = "30s" }}
+        idempotency = {{ header = "Idempotency-Key", lifetime = "1h" }}
+        fallback = [{{ use = "stale", max_age = "1m" }}]\n"""
+    with rig.amparo(config) as gateway:
+        # The first tenth fills the caches.
+        first, last = await under_load(gateway, seconds / 10), await under_load(gateway, seconds * 9 / 10)
+    print(f"{ends.total():,} calls: {dict(ends)}")
+    for name, figures in (("after a tenth", first), ("at the end", last)):
+        print("{:14} {:.0f} MB, {} descriptors, {} slots".format(name, *figures))
+    return int(last[0] > first[0] * 1.25 or last[1] > first[1] or last[2] > 0)
+
+
+if __name__ == "__main__":
+    raise SystemExit(asyncio.run(soak(float(sys.argv[1]) if sys.argv[1:] else 1200)))

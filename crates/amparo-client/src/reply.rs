@@ -1,0 +1,73 @@
+//! How a call ended, as types.
+
+use amparo_core::ending::Outcome;
+use amparo_core::table::Verdict;
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response};
+use http_body_util::{BodyExt, Full};
+
+use crate::{Body, Client, headers};
+
+/// What the `Amparo-*` headers of a response say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ending {
+    pub outcome: Outcome,
+    /// The row of the last attempt, or Amparo's own cause, such as `breaker-open`. `None` if nothing failed.
+    pub cause: Option<String>,
+    pub verdict: Option<Verdict>,
+    /// Probes are not counted.
+    pub attempts: u32,
+    /// The id of its evidence, or of its job.
+    pub call: Option<String>,
+}
+
+impl Ending {
+    /// Reads a response that came through the layer, the middleware or a gateway. `None` for any other.
+    pub fn of(headers: &HeaderMap) -> Option<Ending> {
+        let text = |name| headers.get(name)?.to_str().ok();
+        Some(Ending {
+            outcome: Outcome::ALL.into_iter().find(|outcome| text(headers::OUTCOME) == Some(outcome.name()))?,
+            cause: text(headers::CAUSE).map(String::from),
+            verdict: Verdict::ALL.into_iter().find(|verdict| text(headers::VERDICT) == Some(verdict.name())),
+            attempts: text(headers::ATTEMPTS)?.parse().ok()?,
+            call: text(headers::CALL).map(String::from),
+        })
+    }
+}
+
+/// The result of [`Client::send`].
+#[derive(Debug)]
+#[non_exhaustive]
+#[must_use = "a call that failed has a reply too"]
+pub struct Reply {
+    pub ending: Ending,
+    /// The provider's answer, a fallback, or a problem document.
+    pub response: Response<Body>,
+}
+
+impl Reply {
+    /// The whole body. It fails if a streamed one is cut short.
+    pub async fn bytes(self) -> std::io::Result<Bytes> {
+        Ok(self.response.into_body().collect().await?.to_bytes())
+    }
+}
+
+impl Client {
+    /// Makes one call. The request's URI is a path and query below the dependency's URL.
+    ///
+    /// Headers such as `Amparo-Operation` and `Amparo-Timeout` mean what they do at a gateway. Dropping the future is
+    /// hanging up: a write that is in flight runs to its end, and nothing more is sent.
+    pub fn send<B: Into<Bytes>>(
+        &self,
+        dependency: &str,
+        request: Request<B>,
+    ) -> impl Future<Output = Reply> + Send + use<B> {
+        let (dependency, target) = self.locate(dependency, request.uri());
+        let request = request.map(|body| Full::new(body.into()));
+        async move {
+            let response = crate::call::make(dependency, target, request, None).await;
+            Reply { ending: Ending::of(response.headers()).expect("every call is labelled"), response }
+        }
+    }
+}
