@@ -9,7 +9,7 @@ from statistics import median
 
 import rig
 
-ROUNDS, SECONDS, MAX_MEGABYTES = 15, 1, 32
+ROUNDS, SECONDS, MAX_MEGABYTES = 9, 2, 32
 # It has the member that the row asks about, so that the whole of it must be scanned.
 BODY = json.dumps({"items": [{"sku": f"A-{n}", "price": 7.25, "stock": 100} for n in range(21)], "error": {"code": 0}})
 BODY_ROW = 'causes = [{ name = "busy", when = { json = { "$.error.code" = "busy" } }, then = "retry" }]'
@@ -37,10 +37,14 @@ def start(stack: ExitStack) -> dict[str, rig.Server]:
     subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
     answer = f"default_type application/json; return 200 '{BODY}';"
     plain = enter(rig.nginx(answer, rig.LOAD_CORE))
-    secure = enter(rig.nginx(answer, rig.LOAD_CORE, f"ssl_certificate {folder}/cert; ssl_certificate_key {folder}/key;", "ssl"))
+    secure = enter(
+        rig.nginx(answer, rig.LOAD_CORE, f"ssl_certificate {folder}/cert; ssl_certificate_key {folder}/key;", "ssl")
+    )
     url = f'url = "http://127.0.0.1:{plain.port}"\n'
     routes = ", ".join(f'{{ match = "GET /v1/things{n}/{{id}}" }}' for n in range(50))
-    many = "".join(f"[dependencies.{name}]\n{url}routes = [{routes}]\n" for name in ["p", *(f"p{n}" for n in range(999))])
+    many = "".join(
+        f"[dependencies.{name}]\n{url}routes = [{routes}]\n" for name in ["p", *(f"p{n}" for n in range(999))]
+    )
     configs = {
         "amparo": f"[dependencies.p]\n{url}",
         "amparo, body row": f"[dependencies.p]\n{url}{BODY_ROW}",

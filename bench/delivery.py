@@ -62,7 +62,9 @@ def postgres() -> Iterator[str]:
         start = ["pg_ctl", "start", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k ''"]
 
         def run(program: str, *args: str) -> None:
-            subprocess.run([programs / program, *args, "-D", "data"], cwd=folder, user=user, check=True, capture_output=True)
+            subprocess.run(
+                [programs / program, *args, "-D", "data"], cwd=folder, user=user, check=True, capture_output=True
+            )
 
         run("initdb", "--auth=trust", "--username=shop")
         run(*start)
@@ -77,12 +79,17 @@ def sql(url: str, text: str) -> None:
 
 
 def by_graphile(url: str, provider: rig.Server, modules: Path) -> float:
-    worker, environment = ["node", str(Path(__file__).with_name("graphile.cjs")), url], os.environ | {"NODE_PATH": str(modules)}
+    worker, environment = (
+        ["node", str(Path(__file__).with_name("graphile.cjs")), url],
+        os.environ | {"NODE_PATH": str(modules)},
+    )
     subprocess.run(worker, env=environment, check=True)
     add = "SELECT count(graphile_worker.add_job('post', json_build_object('sale', repeat('x', 200))))"
     sql(url, f"{add} FROM generate_series(1, {JOBS}); ANALYZE")
     first = requests_so_far(provider)
-    with subprocess.Popen([*worker, f"http://127.0.0.1:{provider.port}/sales", str(CONCURRENCY)], env=environment) as node:
+    with subprocess.Popen(
+        [*worker, f"http://127.0.0.1:{provider.port}/sales", str(CONCURRENCY)], env=environment
+    ) as node:
         try:
             return per_second(provider, first)
         finally:
@@ -100,7 +107,9 @@ def beside_graphile(provider: rig.Server) -> None:
             sql(url, "ANALYZE")
             rounds.append((peer, by_amparo(url, provider)[0]))
     print("  graphile-worker {:,.0f} jobs/s, Amparo {:,.0f}".format(*map(median, zip(*rounds))))
-    rig.report("Jobs delivered from PostgreSQL, beside graphile-worker", [own / peer for peer, own in rounds], at_least=2)
+    rig.report(
+        "Jobs delivered from PostgreSQL, beside graphile-worker", [own / peer for peer, own in rounds], at_least=2
+    )
 
 
 def multiply(store: str, size: int) -> None:
@@ -109,9 +118,15 @@ def multiply(store: str, size: int) -> None:
         columns = [row[1] for row in db.execute("PRAGMA table_info(amparo_jobs)")][1:]
         db.execute("DELETE FROM amparo_jobs WHERE n > ?", [JOBS + 1])
         for copy in range(1, size // JOBS):
-            new = {"id": f"id || '{copy:03}'", "record": f"replace(record, id, id || '{copy:03}')", "due": f"due + {copy} * 100000"}
+            new = {
+                "id": f"id || '{copy:03}'",
+                "record": f"replace(record, id, id || '{copy:03}')",
+                "due": f"due + {copy} * 100000",
+            }
             values = ", ".join(new.get(column, column) for column in columns)
-            db.execute(f"INSERT INTO amparo_jobs ({', '.join(columns)}) SELECT {values} FROM amparo_jobs WHERE n <= {JOBS}")
+            db.execute(
+                f"INSERT INTO amparo_jobs ({', '.join(columns)}) SELECT {values} FROM amparo_jobs WHERE n <= {JOBS}"
+            )
 
 
 def beside_a_small_backlog(provider: rig.Server) -> float:
@@ -126,7 +141,9 @@ def beside_a_small_backlog(provider: rig.Server) -> float:
             rounds.append((by_amparo(small, provider)[0], *by_amparo(large, provider, 4 * JOBS)))
     few, many, peaks = zip(*rounds)
     print(f"  {median(few):,.0f} jobs/s of 10,000, and {median(many):,.0f} of 1,000,000 in {max(peaks):.0f} MB")
-    rig.report("Delivery with 1,000,000 waiting, beside 10,000", [own / peer for peer, own in zip(few, many)], at_least=0.8)
+    rig.report(
+        "Delivery with 1,000,000 waiting, beside 10,000", [own / peer for peer, own in zip(few, many)], at_least=0.8
+    )
     return float(max(peaks))
 
 

@@ -9,7 +9,11 @@ import rig
 
 def main() -> int:
     rounds = json.loads(subprocess.check_output(["cargo", "bench", "--quiet", "--bench", "engine"], cwd=rig.ROOT))
-    print("  tower-resilience {:.0f} ns, the engine {:.0f} ns, the whole layer {:.0f} ns".format(*map(median, zip(*rounds))))
+    print(
+        "  tower-resilience {:.0f} ns, the engine {:.0f} ns, the whole layer {:.0f} ns".format(
+            *map(median, zip(*rounds))
+        )
+    )
     print(f"  the whole layer is {median(peer / layer for peer, _, layer in rounds):.2f}x as fast")
     rig.report("Speed of the engine, beside tower-resilience", [peer / own for peer, own, _ in rounds], at_least=2)
     return 0

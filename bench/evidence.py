@@ -34,7 +34,10 @@ def time_report(provider: rig.Server) -> None:
             rig.wrk(f"http://127.0.0.1:{gateway.port}/p/price", 5)
         gateway.api("/api/report")
         plain = "SELECT cause, count(*) FROM amparo_steps GROUP BY cause"
-        rounds = [(seconds(lambda: gateway.api("/api/report")), seconds(lambda: db.execute(plain).fetchall())) for _ in range(8)]
+        rounds = [
+            (seconds(lambda: gateway.api("/api/report")), seconds(lambda: db.execute(plain).fetchall()))
+            for _ in range(8)
+        ]
     print("  the report {:.1f} ms, GROUP BY {:.0f} ms".format(*(median(times) * 1000 for times in zip(*rounds))))
     rig.report("The report on a million attempts, beside GROUP BY", [own / peer for own, peer in rounds], at_most=3)
 
@@ -47,7 +50,9 @@ def flood_is_bounded(provider: rig.Server) -> bool:
             peaks.append(gateway.peak_megabytes())
         stored = (gateway.folder / "amparo.db").stat().st_size / 1e6
     thirds = ", ".join(f"{peak:.0f}" for peak in peaks)
-    print(f"  {calls:,} failed calls: peak memory by thirds {thirds} MB; the store has {stored:.0f} of {BOUND_MEGABYTES} MB")
+    print(
+        f"  {calls:,} failed calls: peak memory by thirds {thirds} MB; the store has {stored:.0f} of {BOUND_MEGABYTES} MB"
+    )
     return peaks[-1] < peaks[0] * 1.25 and stored <= BOUND_MEGABYTES
 
 

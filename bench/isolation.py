@@ -23,7 +23,10 @@ def p99_microseconds(gateway: rig.Server) -> float:
 
 def main() -> int:
     # A listener that never accepts takes requests and says nothing.
-    with rig.nginx("return 200;", rig.LOAD_CORE) as healthy, socket.create_server(("127.0.0.1", 0), backlog=4096) as hanging:
+    with (
+        rig.nginx("return 200;", rig.LOAD_CORE) as healthy,
+        socket.create_server(("127.0.0.1", 0), backlog=4096) as hanging,
+    ):
         config = f"""[dependencies.healthy]\nurl = "http://127.0.0.1:{healthy.port}"
             [dependencies.hanging]\nurl = "http://127.0.0.1:{hanging.getsockname()[1]}"
             bulkhead = {{ waiting = {CALLERS}, wait = "1m" }}"""
@@ -41,5 +44,9 @@ def main() -> int:
                     rounds.append((alone, p99_microseconds(gateway)))
                 time.sleep(0.3)
     print("  p99 alone {:.0f} us, and beside the waiting callers {:.0f} us".format(*map(median, zip(*rounds))))
-    rig.report("p99 while 1,000 callers wait elsewhere, beside alone", [beside / alone for alone, beside in rounds], at_most=1.5)
+    rig.report(
+        "p99 while 1,000 callers wait elsewhere, beside alone",
+        [beside / alone for alone, beside in rounds],
+        at_most=1.5,
+    )
     return 0

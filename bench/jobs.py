@@ -53,12 +53,16 @@ def main() -> int:
                 with rig.amparo(config) as gateway:
                     rates.append((rows_per_second(gateway.folder), accept(gateway, name) / SECONDS))
             print("  {:,.0f} rows/s, {:,.0f} jobs/s".format(*map(median, zip(*rates))))
-            title = "Jobs accepted, beside one commit per row" if name == "dead" else "The same, while they are delivered"
+            title = (
+                "Jobs accepted, beside one commit per row" if name == "dead" else "The same, while they are delivered"
+            )
             rig.report(title, [jobs / rows for rows, jobs in rates], at_least=3 if name == "dead" else 1)
         with rig.amparo(config) as gateway:
             alone, waiting = milliseconds_until_done(gateway), 0
             while waiting < BACKLOG:
                 waiting += accept(gateway, "dead")
             beside, peak = milliseconds_until_done(gateway), gateway.peak_megabytes()
-            print(f"  {waiting:,} jobs waiting: {peak:.0f} MB; another's job takes {beside:.1f} ms, and {alone:.1f} alone")
+            print(
+                f"  {waiting:,} jobs waiting: {peak:.0f} MB; another's job takes {beside:.1f} ms, and {alone:.1f} alone"
+            )
     return int(peak >= MAX_MEGABYTES)

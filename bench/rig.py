@@ -53,6 +53,7 @@ class Figure:
 
 
 FIGURES: list[Figure] = []
+GIVEN_PORTS: set[int] = set()
 
 
 def report(name: str, ratios: list[float], at_most: float = 0, at_least: float = 0) -> None:
@@ -64,7 +65,11 @@ def report(name: str, ratios: list[float], at_most: float = 0, at_least: float =
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+        port = int(listener.getsockname()[1])
+    if port in GIVEN_PORTS:
+        return free_port()
+    GIVEN_PORTS.add(port)
+    return port
 
 
 @contextmanager

@@ -20,12 +20,12 @@ def chart() -> str:
     for row, figure in enumerate(rig.FIGURES):
         y, colour = 36 + row * 26, "#2e8b57" if figure.is_met() else "#c9571f"
         low, middle, high, target = (min(value, 4) * unit for value in (*figure.quartiles, figure.target))
+        label = f"{figure.quartiles[1]:.2f}× ({'≤' if figure.at_most else '≥'} {figure.target:g})"
         parts += [
             f'<text x="{left - 10}" y="{y + 13}" text-anchor="end">{escape(figure.name)}</text>',
             f'<rect x="{left}" y="{y}" width="{middle:.0f}" height="17" fill="{colour}"/>',
             f'<path d="M{left + low:.0f} {y + 8}H{left + high:.0f}M{left + target:.0f} {y - 3}v23" stroke="#222"/>',
-            f'<text x="{left + max(high, target) + 8:.0f}" y="{y + 13}">{figure.quartiles[1]:.2f}×'
-            f' ({"≤" if figure.at_most else "≥"} {figure.target:g})</text>',
+            f'<text x="{left + max(high, target) + 8:.0f}" y="{y + 13}">{label}</text>',
         ]
     size = f'width="860" height="{46 + len(rig.FIGURES) * 26}"'
     title = "Ratios beside each peer, with quartiles. The upright line is the target; green meets it."

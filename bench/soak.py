@@ -30,7 +30,9 @@ async def provider(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: 1\n\n")
                 await reader.read()
             else:
-                writer.write(b"HTTP/1.1 %d X\r\nContent-Length: 2\r\n\r\n{}" % random.choice([200] * 20 + [429, 500, 503]))
+                writer.write(
+                    b"HTTP/1.1 %d X\r\nContent-Length: 2\r\n\r\n{}" % random.choice([200] * 20 + [429, 500, 503])
+                )
                 continue
             break
     writer.close()
@@ -39,7 +41,9 @@ async def provider(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -
 async def caller(port: int, until: float) -> None:
     while time.monotonic() < until:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        line, more = random.choice([("GET", ""), ("PUT", "Amparo-Mode: async\r\n"), ("POST", f"Amparo-Operation: {random.random()}\r\n")])
+        line, more = random.choice(
+            [("GET", ""), ("PUT", "Amparo-Mode: async\r\n"), ("POST", f"Amparo-Operation: {random.random()}\r\n")]
+        )
         writer.write(f"{line} /p/{random.randrange(100)} HTTP/1.1\r\nHost: localhost\r\n{more}\r\n".encode())
         try:
             head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), random.choice([0.002, 0.1, 5, 5, 5]))
@@ -56,7 +60,9 @@ async def under_load(gateway: rig.Server, seconds: float) -> tuple[float, int, i
     callers = asyncio.gather(*(caller(gateway.port, until) for _ in range(CALLERS)))
     while not callers.done():
         # A new `max_age` makes a new pool, so the old one's connections must go.
-        file.write_text(f'{file.read_text().partition("pool")[0]}pool = {{ max_idle = "1s", max_age = "{random.randint(5, 50)}s" }}')
+        file.write_text(
+            f'{file.read_text().partition("pool")[0]}pool = {{ max_idle = "1s", max_age = "{random.randint(5, 50)}s" }}'
+        )
         await asyncio.sleep(2)
     await callers
     await asyncio.sleep(15)

@@ -108,7 +108,7 @@ fn each_mistake_is_named() {
         ("[server]\nadmin_listen = \"[::]:9\"", "`admin_token` is required"),
         ("[server]\nstore = \"mysql://db/shop\"", "a SQLite file, or a postgres:// URL"),
         ("[[outbox]]\nurl = \"shop.db\"", "sqlite:PATH"),
-        ("[[outbox]]\nurl = \"sqlite:shop.db\"\ntable = \"a; drop\"", "cannot be a table's name"),
+        ("[[outbox]]\ntable = \"a; drop\"\nurl = \"sqlite:shop.db\"", "cannot be a table's name"),
         ("\n[dependency.p]", "did you mean `dependencies`"),
         ("\n[dependencies.\"a/b\"]", "cannot be a name"),
         ("\n[dependencies.p]", "needs `url`"),

@@ -10,7 +10,9 @@ from jsonschema import Draft7Validator
 
 root, validator = Path(__file__).parents[5], Draft7Validator(json.loads(sys.argv[1]))
 Draft7Validator.check_schema(validator.schema)
-texts = [text for page in root.glob("docs/*.md") for text in re.findall(r"```toml\n(.*?)```", page.read_text(), re.S)]
+texts = [
+    text for page in root.glob("docs/*.md") for text in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)
+]
 texts += [file.read_text() for file in [*root.glob("examples/*.toml"), *root.glob("crates/*/presets/*.toml")]]
 for config in map(tomllib.loads, texts):
     validator.validate(config if "dependencies" in config else {"dependencies": {"p": {"url": "u"} | config}})

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod faults;
+mod formats;
 mod inbox;
 mod jobs;
 mod memory;

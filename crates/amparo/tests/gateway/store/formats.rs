@@ -1,0 +1,42 @@
+//! A store of each format opens whole.
+//!
+//! Each file was left by that format's own binary. It has a parked job and one behind it in a sequence, a waiting caller's
+//! write in doubt, an unclassified call, and their evidence and alerts.
+
+use std::io::Read;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const FORMATS: [&[u8]; 1] = [include_bytes!("formats/1.db.gz")];
+
+#[tokio::test]
+async fn a_store_of_each_format_opens_whole() {
+    for packed in FORMATS {
+        let (provider, folder, mut store) =
+            (Provider::start(|_| Reply::status(200)).await, tempfile::tempdir().unwrap(), Vec::new());
+        flate2::read::GzDecoder::new(packed).read_to_end(&mut store).unwrap();
+        let file = folder.path().join("old.db");
+        std::fs::write(&file, store).unwrap();
+        let config = format!(
+            "store = {file:?}\nevidence = {{ keep = \"3650d\" }}\n[dependencies.p]\nurl = \"{}\"\nbudget = {{ time = \"3650d\" }}",
+            provider.url()
+        );
+        let gateway = Gateway::start(&config).await;
+
+        let first = gateway.post("/p/sales", b"first\xff").header("Idempotency-Key", "k").queued().accept().await;
+        assert_eq!(gateway.jobs("state=waiting").await[0]["blocked_by"], first);
+        assert_eq!(gateway.post("/p/lost", "10").operation("order-1").send().await.problem(), "outcome-unknown");
+        let call = &gateway.api("/api/calls?cause=unclassified").await["calls"][0];
+        assert_eq!(call["attempts"][1]["response"]["body"], r#"{"code":"x"}"#);
+        assert_eq!(gateway.api("/api/report?since=3650d").await["causes"][0]["groups"][0]["failures"], 2);
+        assert!(gateway.api("/api/alerts").await["alerts"].to_string().contains("credential-rejected"));
+        assert!(gateway.logged("alert firing").iter().all(|line| line["alert"] == "job-age"));
+
+        gateway.act("POST", "/api/jobs/release", json!({ "ids": [first] })).await;
+        gateway.until_jobs("done", 2).await;
+        let seen = provider.seen();
+        assert_eq!((&seen[0].body[..], seen[0].header("x-shop"), seen[1].text()), (&b"first\xff"[..], "7", "second"));
+    }
+}
