@@ -22,6 +22,9 @@ use crate::queue::Lease;
 use crate::trace::{TRACEPARENT, Trace};
 use crate::transport::{Answer, Carrier, Failure, Outgoing, Span, exchange};
 
+/// A call does not wait for a longer body to be searched for members that only look like secrets.
+const SEARCHED_BODY: usize = 16 << 10;
+
 /// What the requests of one call have in common.
 #[derive(Clone, Copy)]
 pub(super) struct Sender<'d> {
@@ -178,7 +181,8 @@ impl<'d> Sender<'d> {
         }
         if attempt.finding.verdict != Verdict::Ok {
             attempt.error_key = table.error_key(&facts).map(|key| {
-                let value = self.dependency.wary(Redactor::of(policy, request, true)).scrub_text(&key.value);
+                let redactor = Redactor::of(policy, request, request.body.len() <= SEARCHED_BODY);
+                let value = self.dependency.wary(redactor).scrub_text(&key.value);
                 Box::new(ErrorKey { value, ..key })
             });
         }

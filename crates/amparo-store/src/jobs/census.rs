@@ -21,18 +21,40 @@ const CHEAP: Duration = Duration::from_millis(50);
 /// How long a question waits for a count before it gets the last one.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// One figure: the last count, with what this node has changed since.
+#[derive(Clone, Copy, Default)]
+struct Estimate {
+    now: i64,
+    /// What this node has added and taken away since the count that is under way began.
+    added: i64,
+    removed: i64,
+}
+
+impl Estimate {
+    fn add(&mut self, change: i64) {
+        *self = Estimate {
+            now: self.now + change,
+            added: self.added + change.max(0),
+            removed: self.removed - change.min(0),
+        };
+    }
+
+    /// The count may or may not have seen what changed while it ran, so it only bounds the estimate.
+    fn correct(&mut self, count: i64) {
+        self.now = self.now.clamp(count - self.removed, count + self.added);
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Load {
-    open: i64,
-    in_doubt: i64,
+    open: Estimate,
+    in_doubt: Estimate,
 }
 
 #[derive(Default)]
 pub struct Census {
-    /// By dependency: the last count, and what this node has changed since.
+    /// By dependency.
     loads: Mutex<HashMap<String, Load>>,
-    /// What this node has changed since the count that is under way began.
-    changes: Mutex<HashMap<String, Load>>,
     /// When the last count began, and by dependency when its oldest job that had not ended was made.
     oldest: Mutex<Option<(Moment, HashMap<String, Moment>)>>,
     tallies: Mutex<Vec<Tally>>,
@@ -41,29 +63,25 @@ pub struct Census {
 }
 
 impl Census {
-    fn add(&self, dependency: &str, change: Load) {
-        for loads in [&self.loads, &self.changes] {
-            let mut loads = loads.lock();
-            let load = loads.entry(dependency.into()).or_default();
-            (load.open, load.in_doubt) = (load.open + change.open, load.in_doubt + change.in_doubt);
-        }
+    fn change(&self, dependency: &str, change: impl FnOnce(&mut Load)) {
+        change(self.loads.lock().entry(dependency.into()).or_default());
     }
 
     pub fn count(&self, job: &Job) {
         match (job.origin, job.state()) {
-            (Origin::Call, State::Parked) => self.add(&job.dependency, Load { open: 0, in_doubt: 1 }),
+            (Origin::Call, State::Parked) => self.change(&job.dependency, |load| load.in_doubt.add(1)),
             (Origin::Call, _) => {}
-            _ => self.add(&job.dependency, Load { open: 1, in_doubt: 0 }),
+            _ => self.change(&job.dependency, |load| load.open.add(1)),
         }
     }
 
     pub(super) fn leave(&self, dependency: &str) {
-        self.add(dependency, Load { open: -1, in_doubt: 0 });
+        self.change(dependency, |load| load.open.add(-1));
     }
 
     /// The jobs that have not ended.
     pub fn backlog(&self, dependency: &str) -> u64 {
-        self.loads.lock().get(dependency).map_or(0, |load| load.open.max(0) as u64)
+        self.loads.lock().get(dependency).map_or(0, |load| load.open.now.max(0) as u64)
     }
 
     pub fn oldest(&self) -> Option<(Moment, HashMap<String, Moment>)> {
@@ -74,8 +92,8 @@ impl Census {
     pub fn is_full(&self, job: &Job, policy: &Policy) -> bool {
         let load = self.loads.lock().get(&job.dependency).copied().unwrap_or_default();
         match job.origin {
-            Origin::Call => load.in_doubt >= policy.limits.doubts as i64,
-            Origin::Async | Origin::Deferred => load.open >= policy.limits.backlog as i64,
+            Origin::Call => load.in_doubt.now >= policy.limits.doubts as i64,
+            Origin::Async | Origin::Deferred => load.open.now >= policy.limits.backlog as i64,
             Origin::Outbox | Origin::Callback | Origin::Alert => false,
         }
     }
@@ -94,18 +112,25 @@ fn tally(row: &Row) -> Tally {
 
 /// Counts the jobs that have not ended, which takes in the work of other nodes.
 pub async fn recount(hub: Arc<Hub>) -> Result<()> {
-    let (began, observed, mut oldest) = (Instant::now(), clock::now(), HashMap::new());
-    hub.census.changes.lock().clear();
-    let rows = hub.db.survey(query("tallies").set("open", true)).await?;
-    let mut loads = hub.census.changes.lock().clone();
-    for tally in rows.iter().map(tally) {
+    let (began, observed, census) = (Instant::now(), clock::now(), &hub.census);
+    for estimate in census.loads.lock().values_mut().flat_map(|load| [&mut load.open, &mut load.in_doubt]) {
+        (estimate.added, estimate.removed) = (0, 0);
+    }
+    let (mut counts, mut oldest) = (HashMap::<String, (u64, u64)>::new(), HashMap::new());
+    for tally in hub.db.survey(query("tallies").set("open", true)).await?.iter().map(tally) {
         let first = oldest.entry(tally.dependency.clone()).or_insert(tally.oldest);
         *first = tally.oldest.min(*first);
-        let load = loads.entry(tally.dependency).or_default();
-        (load.open, load.in_doubt) = (load.open + tally.count as i64, load.in_doubt + tally.in_doubt as i64);
+        census.change(&tally.dependency, |_| {});
+        let (open, in_doubt) = counts.entry(tally.dependency).or_default();
+        (*open, *in_doubt) = (*open + tally.count, *in_doubt + tally.in_doubt);
     }
-    *hub.census.loads.lock() = loads;
-    *hub.census.oldest.lock() = Some((observed, oldest));
+    census.loads.lock().retain(|dependency, load| {
+        let (open, in_doubt) = counts.get(dependency).copied().unwrap_or_default();
+        load.open.correct(open as i64);
+        load.in_doubt.correct(in_doubt as i64);
+        load.open.now != 0 || load.in_doubt.now != 0
+    });
+    *census.oldest.lock() = Some((observed, oldest));
     tokio::time::sleep(began.elapsed() * REST).await;
     Ok(())
 }

@@ -155,4 +155,5 @@ fn the_demo_measures_what_amparo_saves() {
     assert!(figure("without", "/pages/catalogue/lost") > figure("with", "/pages/catalogue/lost"), "{summary}");
     assert!(figure("with", "/pages/shipping/by_fallback") > 0, "{summary}");
     assert!(figure("without", "/charged_twice") > 0 && figure("with", "/charged_twice") == 0, "{summary}");
+    assert!(figure("with", "/sales_in_erp") >= figure("with", "/pages/sale/served"), "{summary}");
 }

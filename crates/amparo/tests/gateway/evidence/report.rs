@@ -184,8 +184,9 @@ async fn a_timeout_is_proposed_from_the_p99_and_never_lowered_onto_cut_attempts(
             { match = "GET /roomy", timeouts = { response = "19s" } },
             { match = "GET /tight", timeouts = { response = "1s" } },
         ]"#;
-    let script =
-        |seen: &Seen| if seen.target == "/tight" && seen.index % 10 == 0 { Reply::hang() } else { Reply::status(200) };
+    let script = |seen: &Seen| {
+        if seen.target == "/tight" && seen.index.is_multiple_of(10) { Reply::hang() } else { Reply::status(200) }
+    };
     let (gateway, _provider) = pair(config, script).await;
     for target in ["/p/roomy", "/p/roomy", "/p/tight", "/p/tight"] {
         gateway.get(target).times(50).await;
