@@ -32,7 +32,8 @@ static PARTS: LazyLock<Rules> = LazyLock::new(|| {
 /// A `${` would read this machine's files and variables.
 fn rules(keys: &str) -> Option<Rules> {
     let text = format!("[dependencies.p]\nurl = 'http://p.example'\n{keys}");
-    let loaded = (!["${", "\\", "tls", "preset"].iter().any(|word| keys.contains(word))).then(|| Config::from_toml(&text))?;
+    let loaded =
+        (!["${", "\\", "tls", "preset"].iter().any(|word| keys.contains(word))).then(|| Config::from_toml(&text))?;
     let dependency = loaded.map_err(|error| error.to_string()).ok()?.dependencies.pop()?;
     dependency.audit(false);
     Some(dependency.rules)
@@ -62,9 +63,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         1 => drop(Pattern::parse(first).map(|pattern| pattern.matches(&Method::GET, second))),
         2 => {
             let verify = format!("request = 'POST /{first}', body = '{first}', after = '1s'");
-            let verify = format!("verify = {{ {verify}, applied = {{ text = '{first}' }}, absent = {{ status = 404 }} }}");
+            let verify =
+                format!("verify = {{ {verify}, applied = {{ text = '{first}' }}, absent = {{ status = 404 }} }}");
             for route in rules(&verify).iter().flat_map(|rules| &rules.routes) {
-                route.policy.verify.as_ref().map(|verify| verify.prepare(&request(second), &route.pattern, &route.policy));
+                route
+                    .policy
+                    .verify
+                    .as_ref()
+                    .map(|verify| verify.prepare(&request(second), &route.pattern, &route.policy));
             }
         }
         // A saved response meets every preset's conditions and wait hints.
