@@ -60,7 +60,7 @@ def report(name: str, ratios: list[float], at_most: float = 0, at_least: float =
     FIGURES.append(figure := Figure(name, quantiles(ratios, method="inclusive"), at_most or at_least, bool(at_most)))
     low, middle, high = figure.quartiles
     verdict = f"{'meets' if figure.is_met() else 'MISSES'} {figure.target:g}"
-    print(f"{name:56} {middle:.2f}x (quartiles {low:.2f} and {high:.2f}) {verdict}", flush=True)
+    print(f"{name:56} {middle:.3g}x (quartiles {low:.3g} and {high:.3g}) {verdict}", flush=True)
 
 
 def free_port() -> int:

@@ -20,7 +20,7 @@ def chart() -> str:
     for row, figure in enumerate(rig.FIGURES):
         y, colour = 36 + row * 26, "#2e8b57" if figure.is_met() else "#c9571f"
         low, middle, high, target = (min(value, 4) * unit for value in (*figure.quartiles, figure.target))
-        label = f"{figure.quartiles[1]:.2f}× ({'≤' if figure.at_most else '≥'} {figure.target:g})"
+        label = f"{figure.quartiles[1]:.3g}× ({'≤' if figure.at_most else '≥'} {figure.target:g})"
         parts += [
             f'<text x="{left - 10}" y="{y + 13}" text-anchor="end">{escape(figure.name)}</text>',
             f'<rect x="{left}" y="{y}" width="{middle:.0f}" height="17" fill="{colour}"/>',
