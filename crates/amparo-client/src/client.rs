@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, Uri};
+use http::{Response, StatusCode, Uri};
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio_util::task::TaskTracker;
@@ -17,7 +17,7 @@ use crate::queue::{Keeper, Tally};
 use crate::spans::Exporter;
 use crate::stale::StaleCache;
 use crate::witness::Shelves;
-use crate::{Body, Config, DependencyStatus, Problem, call};
+use crate::{Arrival, Body, Config, DependencyStatus, Problem, call};
 
 /// What outlives every reload.
 pub(crate) struct Shared {
@@ -70,19 +70,14 @@ impl Client {
         self.dependencies.store(Arc::new(renewed.collect()));
     }
 
-    /// [`send`](Client::send) for a proxy: the body may still be arriving, and `target` stands in for the request's URI.
+    /// [`send`](Client::send) for a proxy.
     #[doc(hidden)]
-    pub fn call<B>(
-        &self,
-        dependency: &str,
-        target: String,
-        request: Request<B>,
-    ) -> impl Future<Output = Response<Body>> + Send + use<B>
+    pub fn call<B>(&self, dependency: &str, arrival: Arrival<B>) -> impl Future<Output = Response<Body>> + Send + use<B>
     where
         B: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
         B::Error: Send,
     {
-        call::make(self.find(dependency), target, request, None)
+        call::make(self.find(dependency), arrival, None)
     }
 
     fn find(&self, dependency: &str) -> Result<Arc<Dependency>, Box<Problem>> {

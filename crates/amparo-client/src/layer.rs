@@ -9,13 +9,14 @@ use std::task::{Context, Poll};
 
 use amparo_core::table::Transport;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use parking_lot::Mutex;
 use tower_service::Service;
 
 use crate::transport::{BoxError, Carried, Carrier, Failure, carried, failure_of};
-use crate::{Body, Client, call, in_place};
+use crate::{Arrival, Body, Client, call, in_place};
 
 /// Puts one dependency's table and protections around an HTTP client. Each attempt and probe goes through that client,
 /// with the whole URL, so the dependency's `tls`, `pool`, `protocol` and `timeouts.connect` play no part.
@@ -120,6 +121,6 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let ((dependency, target), carrier) =
             (self.layer.client.locate(&self.layer.dependency, request.uri()), self.carrier.clone());
-        in_place(|| async move { Ok(call::make(dependency, target, request, Some(carrier)).await) })
+        in_place(|| call::make(dependency, Arrival::of(target, request), Some(carrier)).map(Ok))
     }
 }

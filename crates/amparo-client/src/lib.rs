@@ -83,7 +83,7 @@ pub use amparo_core::ending::Outcome;
 pub use amparo_core::table::Verdict;
 pub use body::Body;
 #[doc(hidden)]
-pub use call::in_place;
+pub use call::{Arrival, in_place};
 pub use client::Client;
 pub use config::{Builder, Config, ConfigError, Settings};
 #[doc(hidden)]

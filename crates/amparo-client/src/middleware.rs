@@ -13,7 +13,7 @@ use reqwest_middleware::Next;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::transport::{Carried, Carrier, Failure, carried, failure_of};
-use crate::{Client, call};
+use crate::{Arrival, Client, call};
 
 /// Protects each request whose URL starts with a dependency's `url`, and passes others on. It needs the feature `reqwest`.
 ///
@@ -98,7 +98,8 @@ impl reqwest_middleware::Middleware for Middleware {
             request.headers_mut().entry("amparo-timeout").or_insert(timeout);
         }
         let (handover, mut attempts) = mpsc::unbounded_channel();
-        let mut call = Box::pin(call::make(Ok(dependency), target, request, Some(Arc::new(Handover(handover)))));
+        let arrival = Arrival::of(target, request);
+        let mut call = Box::pin(call::make(Ok(dependency), arrival, Some(Arc::new(Handover(handover)))));
         let response = loop {
             let carry = async {
                 let Some((request, mut reply)) = attempts.recv().await else { return std::future::pending().await };

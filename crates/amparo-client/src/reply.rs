@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Full};
 
-use crate::{Body, Client, headers};
+use crate::{Arrival, Body, Client, headers};
 
 /// What the `Amparo-*` headers of a response say.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,9 +64,9 @@ impl Client {
         request: Request<B>,
     ) -> impl Future<Output = Reply> + Send + use<B> {
         let (dependency, target) = self.locate(dependency, request.uri());
-        let request = request.map(|body| Full::new(body.into()));
+        let arrival = Arrival::of(target, request.map(|body| Full::new(body.into())));
         async move {
-            let response = crate::call::make(dependency, target, request, None).await;
+            let response = crate::call::make(dependency, arrival, None).await;
             Reply { ending: Ending::of(response.headers()).expect("every call is labelled"), response }
         }
     }

@@ -22,8 +22,7 @@ impl Sieve {
 
     /// The indexes of the routes that may match `path`, in order.
     pub fn candidates(&self, path: &str) -> impl Iterator<Item = usize> {
-        let given =
-            if self.0.len() > 1 { spread(segments(path).map(Some), |segment| hash(&decoded(segment))) } else { 0 };
+        let given = spread(segments(path).map(Some), |segment| hash(&decoded(segment)));
         self.0.iter().enumerate().filter(move |(_, (wanted, mask))| given & mask == *wanted).map(|(index, _)| index)
     }
 }

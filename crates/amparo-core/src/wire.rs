@@ -1,7 +1,14 @@
 //! The stored form of HTTP's types. Header values are bytes, so each byte is written as the character of its number.
 
+use std::borrow::Cow;
+
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serializer};
+
+/// What has its default value is left out of a record.
+pub fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 pub mod method {
     use http::Method;
@@ -22,8 +29,8 @@ pub mod value {
 
     use super::*;
 
-    pub(super) fn write(value: &HeaderValue) -> String {
-        value.as_bytes().iter().copied().map(char::from).collect()
+    pub(super) fn write(value: &HeaderValue) -> Cow<'_, str> {
+        value.to_str().map_or_else(|_| value.as_bytes().iter().copied().map(char::from).collect(), Cow::from)
     }
 
     pub(super) fn read<E: Error>(text: &str) -> Result<HeaderValue, E> {

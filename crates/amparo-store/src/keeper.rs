@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::db::{Fault, Result, Unit, query};
 use crate::hub::Hub;
-use crate::jobs::{self, Before, Entering, Saving};
+use crate::jobs::{self, Before, Entered, Entering, Saving};
 
 pub struct StoreKeeper(pub Arc<Hub>);
 
@@ -43,11 +43,10 @@ impl Keeper for StoreKeeper {
         self.0.tasks.spawn(async move {
             let is_call = entering.job.origin == Origin::Call;
             let result = match jobs::enter(&hub, &mut entering).await {
-                Ok(Some((Entry::Made(_), spent))) if is_call => {
-                    let spent = spent.and_then(|spent| jobs::spent(spent.rows.first()?, 0));
-                    Ok(Entry::Held(Box::new(entering.into_hold(&hub)), spent))
-                }
-                Ok(entry) => entry.map(|(entry, _)| entry).ok_or(GONE),
+                Ok(Entered::Stored(spent)) if is_call => Ok(Entry::Held(Box::new(entering.into_hold(&hub)), spent)),
+                Ok(Entered::Stored(_)) => Ok(Entry::Made(Box::new(entering.job))),
+                Ok(Entered::KeptOut(entry)) => Ok(entry),
+                Ok(Entered::Relayed) => Err(GONE),
                 Err(error) => {
                     if is_call && error.fault == Fault::Unheard {
                         give_back(&hub, entering.into_hold(&hub));

@@ -28,7 +28,7 @@ pub struct Draft {
 
 /// The time keeps new ids together in the store's index, and the random part makes each unguessable.
 fn job_id() -> String {
-    format!("job_{:011x}{}", clock::now().micros() / 1000, uuid::Uuid::new_v4().simple())
+    format!("job_{:011x}{:032x}", clock::now().micros() / 1000, rand::random::<u128>())
 }
 
 pub(super) fn job(dependency: &Dependency, route: &Route, prepared: &Prepared, origin: Origin, now: Moment) -> Job {

@@ -12,7 +12,7 @@ use amparo_core::verify::Probe;
 use amparo_core::{Fingerprint, Moment, Request, secrets};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST};
-use http::{HeaderValue, Method, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 
 use super::options::Options;
 use super::upload::{self, Room};
@@ -46,51 +46,64 @@ pub(super) struct Terms {
     pub callers_key: Option<HeaderValue>,
 }
 
-/// The index of the request's route, and the request or why it is refused.
+/// A caller's request, whose body may still be arriving.
+pub struct Arrival<B> {
+    request: Request,
+    version: Version,
+    body: B,
+}
+
+impl<B> Arrival<B> {
+    /// `target` is the path and query below the dependency's URL.
+    pub fn new(method: Method, target: String, version: Version, headers: HeaderMap, body: B) -> Arrival<B> {
+        Arrival { request: Request { method, target, headers, body: Bytes::new() }, version, body }
+    }
+
+    pub(crate) fn of(target: String, request: http::Request<B>) -> Arrival<B> {
+        let (head, body) = request.into_parts();
+        Arrival::new(head.method, target, head.version, head.headers, body)
+    }
+}
+
+/// Sets `index` to that of the request's route, even if the request is refused.
 pub(super) async fn take<B>(
     dependency: &Dependency,
-    target: String,
-    request: http::Request<B>,
+    Arrival { request, version, body }: &mut Arrival<B>,
+    index: &mut usize,
     now: Moment,
-) -> (usize, Result<Prepared, Problem>)
+) -> Result<Prepared, Problem>
 where
     B: http_body::Body<Data = Bytes> + Unpin,
 {
-    let (head, body) = request.into_parts();
-    let mut request = Request { method: head.method, target, headers: head.headers, body: Bytes::new() };
     let routes = dependency.routes();
     let matches =
         |index: &usize| *index == routes.len() - 1 || routes[*index].pattern.matches(&request.method, request.path());
-    let mut index = dependency.sieve.candidates(request.path()).find(matches).unwrap_or(0);
-    let prepared = async {
-        check_line(&request)?;
-        let options = Options::of(&request.headers)?;
-        let (has_body, mut room) = (!body.is_end_stream(), None);
-        // A `when` may need the body to choose the route, so until then the widest limits hold.
-        let candidates = if routes[index].when.is_some() { &routes[index..] } else { &routes[index..=index] };
-        if has_body {
-            let limits = candidates.iter().map(|route| route.policy.limits).max_by_key(|limits| limits.request_body);
-            let total = candidates.iter().map(|route| route.policy.timeouts.total).max().unwrap_or_default();
-            let deadline = now + options.timeout.map_or(total, |own| own.min(total));
-            let limits = limits.unwrap_or(routes[index].policy.limits);
-            (request.body, room) = upload::read(body, limits, &dependency.uploads, deadline).await?;
-        }
-        if candidates.len() > 1 {
-            index += route::select(candidates, &request);
-        }
-        headers::pass_on(&mut request.headers, head.version);
-        request.headers.remove(HOST);
-        if head.version == Version::HTTP_2 {
-            headers::join_cookies(&mut request.headers);
-        }
-        if has_body {
-            request.headers.remove(EXPECT);
-            request.headers.insert(CONTENT_LENGTH, request.body.len().into());
-        }
-        prepare(request, options, room, &routes[index], dependency)
-    };
-    let prepared = prepared.await;
-    (index, prepared)
+    *index = if routes.len() > 1 { dependency.sieve.candidates(request.path()).find(matches).unwrap_or(0) } else { 0 };
+    check_line(request)?;
+    let options = Options::of(&request.headers)?;
+    let (has_body, mut room) = (!body.is_end_stream(), None);
+    // A `when` may need the body to choose the route, so until then the widest limits hold.
+    let candidates = if routes[*index].when.is_some() { &routes[*index..] } else { &routes[*index..=*index] };
+    if has_body {
+        let limits = candidates.iter().map(|route| route.policy.limits).max_by_key(|limits| limits.request_body);
+        let total = candidates.iter().map(|route| route.policy.timeouts.total).max().unwrap_or_default();
+        let deadline = now + options.timeout.map_or(total, |own| own.min(total));
+        let limits = limits.unwrap_or(routes[*index].policy.limits);
+        (request.body, room) = upload::read(body, limits, &dependency.uploads, deadline).await?;
+    }
+    if candidates.len() > 1 {
+        *index += route::select(candidates, request);
+    }
+    request.headers.remove(HOST);
+    headers::pass_on(&mut request.headers, *version);
+    if *version == Version::HTTP_2 {
+        headers::join_cookies(&mut request.headers);
+    }
+    if has_body {
+        request.headers.remove(EXPECT);
+        request.headers.insert(CONTENT_LENGTH, request.body.len().into());
+    }
+    prepare(std::mem::take(request), options, room, &routes[*index], dependency)
 }
 
 pub(super) fn check_line(request: &Request) -> Result<(), Problem> {
@@ -212,6 +225,6 @@ impl Terms {
 
 /// A key in the shape of a UUID, which every provider accepts: derived from `seed`, else random.
 pub fn make_key(seed: Option<Fingerprint>) -> HeaderValue {
-    let id = seed.map_or_else(uuid::Uuid::new_v4, |seed| uuid::Builder::from_random_bytes(*seed.bytes()).into_uuid());
+    let id = uuid::Builder::from_random_bytes(seed.map_or_else(rand::random, |seed| *seed.bytes())).into_uuid();
     id.to_string().try_into().expect("a UUID is a header value")
 }

@@ -28,6 +28,7 @@ use crate::transport::Carrier;
 use crate::{Body, Problem, clock};
 use attempt::Sender;
 pub use draft::Draft;
+pub use intake::Arrival;
 use intake::Prepared;
 use run::Run;
 use seat::{Seat, Writing};
@@ -36,8 +37,7 @@ use stored::Opening;
 /// With a `carrier`, the attempts go through that and not through the dependency's own connections.
 pub(crate) async fn make<B>(
     dependency: Result<Arc<Dependency>, Box<Problem>>,
-    target: String,
-    request: http::Request<B>,
+    mut arrival: Arrival<B>,
     carrier: Option<Arc<dyn Carrier>>,
 ) -> Response<Body>
 where
@@ -47,11 +47,12 @@ where
         Ok(dependency) => (clock::now(), dependency),
         Err(problem) => return problem.refuse(),
     };
-    let (route, prepared) = intake::take(&dependency, target, request, began).await;
-    let prepared = match prepared {
-        Ok(prepared) => Prepared { carrier, ..prepared },
+    let mut route = 0;
+    let mut prepared = match intake::take(&dependency, &mut arrival, &mut route, began).await {
+        Ok(prepared) => prepared,
         Err(problem) => return respond::refuse(&dependency, route, problem, began),
     };
+    prepared.carrier = carrier;
     if prepared.queued {
         return Box::pin(stored::enqueue(&dependency, route, prepared, began)).await;
     }

@@ -100,31 +100,34 @@ pub(super) async fn enqueue(
 /// The flag of an error says that the job may have been stored all the same.
 async fn store(
     dependency: &Dependency,
-    job: Job,
+    mut job: Job,
     replacing: Option<&Hold>,
     prepared: &Prepared,
     deadline: Moment,
 ) -> Result<Box<Job>, (Problem, bool)> {
     let keeper = dependency.keeper().ok_or((refusal(Refusal::StoreUnavailable), false))?;
     loop {
-        return match keeper.enter(job.clone(), replacing.map(|hold| &hold.record)).await {
-            Ok(Entry::Made(job)) => Ok(job),
-            Ok(Entry::Twin(twin)) => same_request(twin, prepared).map_err(|problem| (problem, false)),
-            Ok(Entry::Full) => Err((refusal(Refusal::BacklogFull), false)),
+        // Only a named write can find itself busy.
+        let spare = job.names.write.map(|_| Box::new(job.clone()));
+        return match (keeper.enter(job, replacing.map(|hold| &hold.record)).await, spare) {
+            (Ok(Entry::Made(job)), _) => Ok(job),
+            (Ok(Entry::Twin(twin)), _) => same_request(twin, prepared).map_err(|problem| (problem, false)),
+            (Ok(Entry::Full), _) => Err((refusal(Refusal::BacklogFull), false)),
             // A waiting call is sending the same write. What becomes of that decides what this job must do first.
-            Ok(Entry::Busy(_) | Entry::Held(..)) if clock::now() + BUSY_POLL < deadline => {
+            (Ok(Entry::Busy(_) | Entry::Held(..)), Some(spare)) if clock::now() + BUSY_POLL < deadline => {
                 tokio::time::sleep(BUSY_POLL).await;
+                job = *spare;
                 continue;
             }
-            Ok(Entry::Busy(_) | Entry::Held(..)) => {
+            (Ok(Entry::Busy(_) | Entry::Held(..)), _) => {
                 let (cause, _, status) = Refusal::OutcomeUnknown.describe();
                 Err((
                     Problem::new(cause, status, "Another call is still sending this write, so no job was made."),
                     true,
                 ))
             }
-            Err(Unavailable { uncertain: false }) => Err((refusal(Refusal::StoreUnavailable), false)),
-            Err(Unavailable { uncertain: true }) => {
+            (Err(Unavailable { uncertain: false }), _) => Err((refusal(Refusal::StoreUnavailable), false)),
+            (Err(Unavailable { uncertain: true }), _) => {
                 let detail = "Amparo's store went silent while taking the job, and may have it. Repeat the request under the same idempotency key.";
                 Err((Problem { detail: detail.into(), ..refusal(Refusal::StoreUnavailable) }, true))
             }

@@ -79,6 +79,12 @@ impl Endpoint {
             fingerprint: account.and(settings.as_bytes()),
         })
     }
+
+    /// The path that goes in front of `target`.
+    pub(super) fn base_for(&self, target: &str) -> &str {
+        let path = self.url.path();
+        if target.starts_with('/') { path.trim_end_matches('/') } else { path }
+    }
 }
 
 fn certificates(pem: &str, key: &str) -> Result<Vec<CertificateDer<'static>>, String> {

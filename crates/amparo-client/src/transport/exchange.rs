@@ -62,13 +62,13 @@ pub(crate) struct Span {
     pub deadline: Moment,
 }
 
-async fn within<T>(timer: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        biased;
-        done = work => Some(done),
-        // A provider that never lets `work` rest uses up the task's budget, and a plain timer would then never fire.
-        () = tokio::task::coop::unconstrained(timer) => None,
-    }
+fn within<W: Future>(timer: Pin<&mut Sleep>, mut work: Pin<&mut W>) -> impl Future<Output = Option<W::Output>> {
+    // A provider that never lets `work` rest uses up the task's budget, and a plain timer would then never fire.
+    let mut timer = tokio::task::coop::unconstrained(timer);
+    poll_fn(move |cx| match work.as_mut().poll(cx) {
+        Poll::Ready(done) => Poll::Ready(Some(done)),
+        Poll::Pending => Pin::new(&mut timer).poll(cx).map(|()| None),
+    })
 }
 
 fn response_timeout(what: &str) -> Failure {
@@ -90,9 +90,8 @@ pub(crate) async fn exchange(
     }
     let mut timer = pin!(sleep_until(clock::instant(answer_by)));
     let sent = AtomicBool::new(false);
-    let response =
-        within(timer.as_mut(), pool.send(outgoing, timeouts.connect, Span { deadline: answer_by, ..span }, &sent))
-            .await;
+    let sending = Span { deadline: answer_by, ..span };
+    let response = within(timer.as_mut(), pin!(pool.send(outgoing, timeouts.connect, sending, &sent))).await;
     let timed_out = || if sent.load(Relaxed) { response_timeout("answer") } else { connect_timeout() };
     let (mut head, mut download) = response.ok_or_else(timed_out)??.into_parts();
     if head.status.is_informational() {

@@ -9,7 +9,6 @@ mod fence;
 mod http1;
 mod http2;
 mod pool;
-mod socket;
 
 pub(crate) use carrier::{BoxError, Carried, Carrier, carried, failure_of};
 pub(crate) use endpoint::{Endpoint, Protocol, Trust};

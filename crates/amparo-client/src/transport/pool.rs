@@ -12,7 +12,6 @@ use bytes::Bytes;
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
 use http_body::Body;
-use http_body_util::Full;
 use parking_lot::Mutex;
 
 use super::carrier::{self, CarriedBody, Carrier};
@@ -56,7 +55,7 @@ pub(crate) struct Outgoing<'a> {
 pub(crate) struct Download(Source);
 
 enum Source {
-    Http1(hyper::body::Incoming, Box<http1::Connection>, Arc<Pool>),
+    Http1(Box<http1::Connection>, Arc<Pool>),
     Http2 { body: h2::RecvStream, _stream: http2::Stream },
     Carried(CarriedBody),
     Ended,
@@ -89,7 +88,7 @@ impl Pool {
         sent: &AtomicBool,
     ) -> Result<Response<Download>, Failure> {
         if let Some(carrier) = outgoing.carrier {
-            let request = self.head(outgoing, true)?.map(|()| outgoing.request.body.clone());
+            let request = self.head(outgoing)?.map(|()| outgoing.request.body.clone());
             return Ok(carrier.carry(request, sent).await?.map(|body| Download(Source::Carried(body))));
         }
         loop {
@@ -115,17 +114,14 @@ impl Pool {
             }
             sent.store(true, Relaxed);
             let (error, first) = match channel {
-                Channel::Http1(mut connection) => {
-                    let head = self.head(outgoing, false)?;
-                    match connection.send(head.map(|()| Full::new(outgoing.request.body.clone()))).await {
-                        Ok(response) => {
-                            return Ok(response.map(|body| Download(Source::Http1(body, connection, self.clone()))));
-                        }
-                        Err(error) => (error, !connection.used),
-                    }
-                }
+                Channel::Http1(mut connection) => match connection.send(outgoing, &self.endpoint).await {
+                    Ok(response) => return Ok(response.map(|()| Download(Source::Http1(connection, self.clone())))),
+                    // One from the pool was looked at just now, so only a new one can have ended.
+                    Err(error) => (error, true),
+                },
                 Channel::Http2(mut stream) => {
-                    match Box::pin(stream.send(self.head(outgoing, true)?, outgoing.request.body.clone())).await {
+                    let send = async { Ok(stream.send(self.head(outgoing)?, outgoing.request.body.clone()).await) };
+                    match Box::pin(send).await? {
                         Ok(response) => {
                             return Ok(response.map(|body| Download(Source::Http2 { body, _stream: stream })));
                         }
@@ -146,7 +142,8 @@ impl Pool {
         }
     }
 
-    fn head(&self, outgoing: &Outgoing, absolute: bool) -> Result<http::Request<()>, Failure> {
+    /// With the whole URL, as HTTP/2 and a carrier take it.
+    fn head(&self, outgoing: &Outgoing) -> Result<http::Request<()>, Failure> {
         let (request, url) = (outgoing.request, &self.endpoint.url);
         // With room for what is added, as a map that grows is hashed anew.
         let mut headers = HeaderMap::with_capacity(request.headers.len() + 3);
@@ -156,14 +153,9 @@ impl Pool {
         for (name, value) in outgoing.extra.iter().flatten() {
             headers.insert(name, value.clone());
         }
-        let base = if request.target.starts_with('/') { url.path().trim_end_matches('/') } else { url.path() };
-        let uri = if absolute {
-            let host = headers.remove(HOST).unwrap_or_else(|| self.endpoint.authority.clone());
-            [url.scheme(), "://", host.to_str().unwrap_or_default(), base, &request.target].concat()
-        } else {
-            headers.entry(HOST).or_insert_with(|| self.endpoint.authority.clone());
-            [base, &request.target].concat()
-        };
+        let host = headers.remove(HOST).unwrap_or_else(|| self.endpoint.authority.clone());
+        let base = self.endpoint.base_for(&request.target);
+        let uri = [url.scheme(), "://", host.to_str().unwrap_or_default(), base, &request.target].concat();
         let mut head = http::Request::new(());
         *head.uri_mut() = Uri::try_from(uri).map_err(|error| Failure::of(Transport::NotProcessed, &error))?;
         *head.method_mut() = request.method.clone();
@@ -196,7 +188,7 @@ impl Pool {
         let (io, http2) = self.connector.connect(&self.endpoint, &fence).await?;
         self.expects_http2.store(http2, Relaxed);
         if !http2 {
-            return Ok(Channel::Http1(http1::Connection::handshake(io, fence, &self.endpoint, clock::now()).await?));
+            return Ok(Channel::Http1(http1::Connection::new(io, fence, &self.endpoint, clock::now())));
         }
         let connection = http2::Connection::handshake(io, fence, &self.endpoint, clock::now()).await?;
         let stream = connection.stream();
@@ -227,7 +219,7 @@ impl Download {
     /// How many bytes are still to come, where the provider has said so.
     pub fn remaining(&self) -> Option<u64> {
         match &self.0 {
-            Source::Http1(body, ..) => body.size_hint().exact(),
+            Source::Http1(connection, _) => connection.remaining(),
             Source::Http2 { body, .. } => body.is_end_stream().then_some(0),
             Source::Carried(body) => body.size_hint().exact(),
             Source::Ended => Some(0),
@@ -237,17 +229,16 @@ impl Download {
     /// The next bytes, or `None` at a clean end, when the connection goes back to its pool.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         let chunk = poll_fn(|cx| match &mut self.0 {
-            Source::Http1(body, ..) if body.is_end_stream() => Ok(None).into(),
-            Source::Http1(body, connection, _) => connection.poll_chunk(body, cx),
+            Source::Http1(connection, _) => connection.poll_chunk(cx),
             Source::Http2 { body, .. } => http2::poll_chunk(body, cx),
             Source::Carried(body) => carrier::poll_chunk(body, cx),
             Source::Ended => Ok(None).into(),
         })
         .await?;
         if chunk.is_none()
-            && let Source::Http1(_, mut connection, pool) = std::mem::replace(&mut self.0, Source::Ended)
+            && let Source::Http1(mut connection, pool) = std::mem::replace(&mut self.0, Source::Ended)
+            && connection.rest(clock::now())
         {
-            connection.rest(clock::now());
             pool.http1.lock().push(connection);
         }
         Ok(chunk)

@@ -23,7 +23,8 @@ pub fn decode_prefix<'a>(headers: &HeaderMap, body: &'a [u8], limit: usize) -> O
 
 fn text(bytes: Cow<[u8]>) -> Cow<str> {
     match bytes {
-        Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+        // The strict check goes a word at a time, and the lossy one a byte.
+        Cow::Borrowed(bytes) => str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from),
         Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
     }
 }

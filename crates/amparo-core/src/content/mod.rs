@@ -22,7 +22,9 @@ pub fn media_type(headers: &HeaderMap) -> &str {
 }
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {
-    media_type(headers).eq_ignore_ascii_case("text/event-stream")
+    // Every answer is asked this, and few get past the first letter.
+    let may_be = |value: &http::HeaderValue| matches!(value.as_bytes().trim_ascii_start(), [b't' | b'T', ..]);
+    headers.get(CONTENT_TYPE).is_some_and(may_be) && media_type(headers).eq_ignore_ascii_case("text/event-stream")
 }
 
 /// A body's text, parsed as JSON or XML at most once and only when a condition asks.

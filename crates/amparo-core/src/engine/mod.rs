@@ -18,6 +18,7 @@ pub use settle::Next;
 
 use crate::guards::{Doubt, Guards, KeyUse, Parting, Pass, Spent, Ticket};
 use crate::policy::Policy;
+use crate::wire::is_unset;
 use crate::{Fingerprint, Moment};
 
 /// What a step of the engine works with.
@@ -48,35 +49,54 @@ pub struct Identity {
 pub struct Call {
     deadline: Moment,
     /// The caller shortened the deadline, so running into it says nothing about the provider.
+    #[serde(skip_serializing_if = "is_unset")]
     hurried: bool,
+    #[serde(skip_serializing_if = "is_unset")]
     read: bool,
     /// A duplicate does no harm, with or without a key.
+    #[serde(skip_serializing_if = "is_unset")]
     harmless: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     operation: Option<Fingerprint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     write: Option<Fingerprint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<KeyUse>,
     /// Admitted attempts, those that got no further than the token server included.
+    #[serde(skip_serializing_if = "is_unset")]
     attempts: u32,
+    #[serde(skip_serializing_if = "is_unset")]
     probes: u32,
+    #[serde(skip_serializing_if = "is_unset")]
     unclassified: u32,
     /// Attempts that were made only to carry a fresh token.
+    #[serde(skip_serializing_if = "is_unset")]
     renewals: u32,
     /// A probe, not an attempt, comes next.
+    #[serde(skip_serializing_if = "is_unset")]
     verifying: bool,
     /// The verdict and the least wait that a repeat goes by once a probe has found the write absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
     postponed: Option<(crate::table::Verdict, Moment)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     doubt: Option<Doubt>,
     /// The write is known to have been applied.
+    #[serde(skip_serializing_if = "is_unset")]
     applied: bool,
     /// The provider has said that it is working on an earlier copy.
+    #[serde(skip_serializing_if = "is_unset")]
     running: bool,
     /// Some of it was applied, and the rest was not.
+    #[serde(skip_serializing_if = "is_unset")]
     partly: bool,
+    #[serde(skip_serializing_if = "is_unset")]
     verified: bool,
+    #[serde(skip_serializing_if = "is_unset")]
     begun: bool,
     /// It is a job's: it has no deadline, and repeats by `queue` in place of `retry`.
     queued: bool,
     /// A job's own budget, which time does not renew.
+    #[serde(skip_serializing_if = "Option::is_none")]
     spent: Option<Spent>,
     #[serde(skip)]
     held: Held,

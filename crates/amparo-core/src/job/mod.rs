@@ -23,6 +23,7 @@ use crate::evidence::Kind;
 use crate::guards::Doubt;
 use crate::parts::Kept;
 use crate::table::Verdict;
+use crate::wire::is_unset;
 use crate::{Fingerprint, Moment, Request, Response};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,6 +65,12 @@ pub enum Origin {
     Call,
 }
 
+impl Origin {
+    pub fn name(self) -> &'static str {
+        ["async", "deferred", "outbox", "callback", "alert", "call"][self as usize]
+    }
+}
+
 /// Which recovery of its dependency brings a waiting job forward.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outage {
@@ -94,7 +101,7 @@ pub struct Standing {
 }
 
 /// What tells a repeat from a new request.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Names {
     /// The request as it was accepted.
     pub request: Option<Fingerprint>,
@@ -114,6 +121,7 @@ pub struct Job {
     pub route: String,
     pub origin: Origin,
     pub created: Moment,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub names: Names,
     /// Without anything that the configuration adds.
     pub request: Request,
@@ -140,7 +148,7 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     /// It asks for a person's attention.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub in_inbox: bool,
     /// The cause and verdict of its last attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,4 @@
-//! SQLite. Each use of a connection runs on a thread that may block.
+//! SQLite. Each use of a connection runs on a thread that may block: the store's writes on the writer's own.
 
 use std::fs::{File, OpenOptions, Permissions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -21,7 +21,7 @@ const SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA
     PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;";
 const OWNER_ONLY: u32 = 0o600;
 
-pub struct Sqlite(Arc<Mutex<rusqlite::Connection>>);
+pub struct Sqlite(Arc<Mutex<rusqlite::Connection>>, Owner);
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Error {
@@ -57,7 +57,7 @@ fn open(path: &Path, owner: Owner) -> Result<rusqlite::Connection> {
 
 impl Sqlite {
     pub async fn open(path: PathBuf, owner: Owner) -> Result<Sqlite> {
-        blocking(move || Ok(Sqlite(Arc::new(Mutex::new(open(&path, owner)?))))).await
+        blocking(move || Ok(Sqlite(Arc::new(Mutex::new(open(&path, owner)?)), owner))).await
     }
 }
 
@@ -92,7 +92,7 @@ impl Connection for Sqlite {
 
     fn write(&mut self, units: Arc<[Unit]>) -> BoxFuture<'_, Result<Vec<Output>>> {
         let connection = self.0.clone();
-        Box::pin(blocking(move || {
+        let write = move || {
             let mut connection = connection.lock();
             // Immediate, since a transaction that reads first fails at once when it then finds the file locked.
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -108,7 +108,8 @@ impl Connection for Sqlite {
                 let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
             }
             Ok(outputs)
-        }))
+        };
+        if self.1 == Owner::Amparo { Box::pin(async move { write() }) } else { Box::pin(blocking(write)) }
     }
 }
 

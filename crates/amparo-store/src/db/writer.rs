@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use amparo_client::config::Database;
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Connection, Error, Fault, Output, Result, Site, Unit};
@@ -21,7 +23,14 @@ pub struct Writer(mpsc::Sender<(Unit, Reply)>);
 impl Writer {
     pub(super) fn start(site: Arc<Site>, connection: Option<Box<dyn Connection>>) -> Writer {
         let (sender, receiver) = mpsc::channel(QUEUE);
-        tokio::spawn(Committer { site, connection, lacks_room: false }.run(receiver));
+        let (blocks, runtime) = (matches!(site.database, Database::Sqlite(_)), Handle::current());
+        let work = Committer { site, connection, lacks_room: false }.run(receiver);
+        if blocks {
+            // On a thread of its own, one commit follows another without waiting for a turn among the calls.
+            std::thread::spawn(move || runtime.block_on(work));
+        } else {
+            runtime.spawn(work);
+        }
         Writer(sender)
     }
 

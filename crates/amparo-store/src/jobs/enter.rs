@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use amparo_client::clock;
 use amparo_client::queue::{Entry, Hold};
+use amparo_core::guards::Spent;
 use amparo_core::job::{Job, Origin, State};
 use amparo_core::{Fingerprint, Moment};
 
 use super::rows::{self, Place};
-use crate::db::{Output, Query, Result, Unit, query};
+use crate::db::{Query, Result, Unit, query};
 use crate::hub::Hub;
 
 /// A job on its way into the store.
@@ -30,9 +31,8 @@ impl Entering {
     }
 
     fn rivalry(&self, statement: &'static str) -> Query {
-        let origin = serde_json::to_value(self.job.origin).unwrap_or_default();
         query(statement)
-            .set("origin", origin.as_str())
+            .set("origin", self.job.origin.name())
             .maybe("key", self.job.names.unique)
             .maybe("write", self.job.names.write)
             .maybe("row", self.source.map(|(row, _)| row))
@@ -67,7 +67,7 @@ impl Entering {
     pub fn announce(&self, hub: &Arc<Hub>) {
         hub.census.count(&self.job);
         if self.job.state() == State::Waiting {
-            hub.lanes.wake(hub, &self.place.lane, self.job.standing.due);
+            hub.lanes.expect(hub, &self.place.lane, self.job.standing.due);
         }
     }
 
@@ -77,8 +77,15 @@ impl Entering {
     }
 }
 
-/// `None` for an outbox row that became a job earlier. A record that is `Made` is the caller's to hold.
-pub async fn enter(hub: &Arc<Hub>, entering: &mut Entering) -> Result<Option<(Entry, Option<Output>)>> {
+pub enum Entered {
+    /// With what the operation of a waiting caller's write has spent.
+    Stored(Option<Spent>),
+    /// Its outbox row became a job earlier.
+    Relayed,
+    KeptOut(Entry),
+}
+
+pub async fn enter(hub: &Arc<Hub>, entering: &mut Entering) -> Result<Entered> {
     let mut full = hub.census.is_full(&entering.job, entering.place.policy());
     loop {
         let (mut unit, names, token) = (Unit::default(), entering.job.names, entering.job.standing.token);
@@ -96,17 +103,17 @@ pub async fn enter(hub: &Arc<Hub>, entering: &mut Entering) -> Result<Option<(En
         let queued = rows::sequence(&entering.job).filter(|_| !full);
         let own = queued.map(|_| unit.push(query("blocker").set("id", entering.job.id.as_str())));
         if unit.statements.is_empty() {
-            return Ok(Some((Entry::Full, None)));
+            return Ok(Entered::KeptOut(Entry::Full));
         }
-        let mut outputs = hub.db.write(unit).await?;
+        let outputs = hub.db.write(unit).await?;
         let row = |at: Option<usize>| outputs[at?].rows.first();
         if inserted.is_some_and(|at| outputs[at].changed > 0) {
             entering.job.standing.blocked_by = row(own).and_then(|row| row.maybe_text(0));
             entering.announce(hub);
-            return Ok(Some((Entry::Made(Box::new(entering.job.clone())), spent.map(|at| outputs.swap_remove(at)))));
+            return Ok(Entered::Stored(row(spent).and_then(|row| rows::spent(row, 0))));
         }
         if row(relayed).is_some() {
-            return Ok(None);
+            return Ok(Entered::Relayed);
         }
         let entry = match row(rival).map(rows::read).transpose()? {
             None if full => Entry::Full,
@@ -124,6 +131,6 @@ pub async fn enter(hub: &Arc<Hub>, entering: &mut Entering) -> Result<Option<(En
             }
             Some(rival) => Entry::Twin(Box::new(rival)),
         };
-        return Ok(Some((entry, None)));
+        return Ok(Entered::KeptOut(entry));
     }
 }

@@ -6,6 +6,6 @@ mod rows;
 mod save;
 
 pub use census::{Census, recount, tallies};
-pub use enter::{Entering, enter};
+pub use enter::{Entered, Entering, enter};
 pub use rows::{Place, find, read, read_all, spent};
 pub use save::{Before, Saving};

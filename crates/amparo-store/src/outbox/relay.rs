@@ -15,7 +15,7 @@ use amparo_core::job::State;
 use super::row;
 use crate::db::{Connection, Error, Fault, Owner, Result, Row, Unit, connect, query};
 use crate::hub::Hub;
-use crate::jobs::{self, Entering};
+use crate::jobs::{self, Entered, Entering};
 
 const POLL: Duration = Duration::from_millis(200);
 const ROWS: usize = 256;
@@ -135,22 +135,22 @@ fn report(Entering { job, .. }: &Entering) {
 /// For a row whose key or write is known already. `false` leaves it for a later round.
 async fn contend(hub: &Arc<Hub>, mut entering: Entering) -> Result<bool> {
     loop {
-        match jobs::enter(hub, &mut entering).await?.map(|(entry, _)| entry) {
-            None => return Ok(true),
-            Some(Entry::Made(_)) => {
+        match jobs::enter(hub, &mut entering).await? {
+            Entered::Relayed => return Ok(true),
+            Entered::Stored(_) => {
                 report(&entering);
                 return Ok(true);
             }
-            Some(Entry::Twin(twin)) if twin.names.request != entering.job.names.request => {
+            Entered::KeptOut(Entry::Twin(twin)) if twin.names.request != entering.job.names.request => {
                 let reason = format!("Its idempotency key belongs to {}, which has another request.", twin.id);
                 row::reject(&mut entering.job, reason);
             }
-            Some(Entry::Twin(_)) => {
+            Entered::KeptOut(Entry::Twin(_)) => {
                 let Some((row, outbox)) = entering.source else { return Ok(false) };
                 let mark = query("mark-relayed").set("row", row).set("outbox", outbox).set("now", clock::now());
                 return hub.db.write_one(mark).await.map(|_| true);
             }
-            Some(Entry::Busy(_) | Entry::Held(..) | Entry::Full) => return Ok(false),
+            Entered::KeptOut(_) => return Ok(false),
         }
     }
 }

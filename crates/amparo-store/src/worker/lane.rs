@@ -66,6 +66,13 @@ impl Lane {
         self.poked.notify_one();
     }
 
+    /// A lane that knows of an earlier job is busy, or waits for room.
+    pub fn expect(&self, due: Moment) {
+        if self.due.fetch_min(due.micros(), Relaxed) > due.micros() {
+            self.poked.notify_one();
+        }
+    }
+
     fn rest(&self) {
         self.rests_until.store((clock::now() + REST).micros(), Relaxed);
     }

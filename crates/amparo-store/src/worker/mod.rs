@@ -32,9 +32,18 @@ pub struct Lanes {
 impl Lanes {
     /// Tells a lane that it has a job that is due at `due`.
     pub fn wake(&self, hub: &Arc<Hub>, name: &str, due: Moment) {
+        self.tell(hub, name, due, Lane::wake);
+    }
+
+    /// The same for a new job, which frees no room.
+    pub fn expect(&self, hub: &Arc<Hub>, name: &str, due: Moment) {
+        self.tell(hub, name, due, Lane::expect);
+    }
+
+    fn tell(&self, hub: &Arc<Hub>, name: &str, due: Moment, tell: fn(&Lane, Moment)) {
         let mut lanes = self.by_name.lock();
         match lanes.get(name) {
-            Some(lane) => lane.wake(due),
+            Some(lane) => tell(lane, due),
             None => drop(lanes.insert(name.into(), Lane::start(hub, name, due))),
         }
     }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use amparo_client::Body;
 use http::Request;
 use tokio::time::interval;
 
@@ -19,12 +18,11 @@ impl Stage {
                 turn if turn % 4 == 0 => 100 + turn * 10,
                 turn => 101 + turn * 10,
             };
-            tokio::spawn(client.call("catalogue", format!("/stock/{product}"), Request::new(Body::default())));
-            if number % 200 == 0
-                && let Ok(customer) =
-                    Request::post("/").body(Body::from(format!(r#"{{"customer": {number}, "tax_id": "20-1"}}"#)))
-            {
-                tokio::spawn(client.call("erp", "/customers".into(), customer));
+            let stock = ("catalogue", Request::get(format!("/stock/{product}")).body(String::new()));
+            let customer = || format!(r#"{{"customer": {number}, "tax_id": "20-1"}}"#);
+            let customer = (number % 200 == 0).then(|| ("erp", Request::post("/customers").body(customer())));
+            for (dependency, request) in [stock].into_iter().chain(customer) {
+                tokio::spawn(client.send(dependency, request.expect("a plain path")));
             }
         }
     }

@@ -49,10 +49,9 @@ pub fn opens_console<B>(request: &Request<B>) -> bool {
 
 fn is_local(authority: &str, hosts: &[String]) -> bool {
     let name = match authority.strip_prefix('[') {
-        Some(bracketed) => bracketed.split(']').next(),
-        None => authority.split(':').next(),
+        Some(bracketed) => bracketed.split(']').next().unwrap_or_default(),
+        None => &authority[..authority.bytes().position(|byte| byte == b':').unwrap_or(authority.len())],
     };
-    let name = name.unwrap_or_default();
     name == "127.0.0.1"
         || name.eq_ignore_ascii_case("localhost")
         || name.parse::<IpAddr>().is_ok()

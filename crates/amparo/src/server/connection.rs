@@ -1,13 +1,12 @@
 //! One caller's connection: its protocol, its limits and its end.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use amparo_client::{Problem, in_place};
+use amparo_client::Problem;
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
 use hyper::server::conn::{http1, http2};
@@ -15,10 +14,11 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::door::Door;
-use super::watch::{Watch, WatchedBody, WatchedSocket};
+use super::watch::{Watch, WatchedSocket};
 
 const MAX_HEAD: usize = 64 << 10;
 const MAX_STREAMS: u32 = 1024;
@@ -45,12 +45,7 @@ pub async fn serve(mut stream: TcpStream, door: Arc<Door>) {
     let Some(unread) = opening else { return };
     let (watch, http1) = (Watch::new(), !unread.starts_with(HTTP2_PREFACE));
     let socket = TokioIo::new(WatchedSocket { stream, unread, http1, watch: watch.clone() });
-    let service = service_fn(|request| {
-        let (_calling, door) = (watch.call(), door.clone());
-        in_place(|| async move {
-            Ok::<_, Infallible>(door.answer(request).await.map(|body| WatchedBody { body, _calling }))
-        })
-    });
+    let service = service_fn(|request| door.answer(request, watch.call()));
     if !http1 {
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder
@@ -90,7 +85,7 @@ pub async fn serve(mut stream: TcpStream, door: Arc<Door>) {
             let detail = "The request's headers did not arrive in time (server.header_timeout).";
             Some(Problem::new("request-timeout", StatusCode::REQUEST_TIMEOUT, detail))
         }
-        End::Closed(Ok(())) if !door.closed.is_cancelled() => None,
+        End::Closed(Ok(())) if !door.is_closed() => None,
         // An HTTP/1.0 caller takes a plain close for the end of the body, so a cut is a reset.
         End::Closed(Err(error)) if error.is_user() => {
             return drop(connection.into_parts().io.inner().stream.set_zero_linger());
@@ -125,14 +120,19 @@ async fn supervise(
     head_limit: Duration,
 ) -> End {
     let (mut closed, mut alarm) = (pin!(door.closed.cancelled()), pin!(sleep(head_limit)));
-    let (mut closing, mut idle) = (false, (watch.idle_after(), Instant::now()));
+    let (mut first, mut closing, mut idle) = (true, false, (watch.idle_after(), Instant::now()));
     poll_fn(|cx| {
-        let close = !closing && closed.as_mut().poll(cx).is_ready();
+        // Once they know this task, `closed` and `alarm` will wake it, and need not be polled with every call.
+        let first = std::mem::take(&mut first);
+        let close = !closing && ((first && closed.as_mut().poll(cx).is_ready()) || door.is_closed());
         closing |= close;
         if let Poll::Ready(result) = poll(cx, close) {
             return Poll::Ready(End::Closed(result));
         }
-        while alarm.as_mut().poll(cx).is_ready() {
+        if !first && !alarm.is_elapsed() {
+            return Poll::Pending;
+        }
+        while pin!(unconstrained(alarm.as_mut())).poll(cx).is_ready() {
             let now = Instant::now();
             if watch.idle_after().is_none() || watch.idle_after() != idle.0 {
                 idle = (watch.idle_after(), now);

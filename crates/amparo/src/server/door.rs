@@ -1,12 +1,17 @@
 //! A listener: what it is for, and how it answers a request.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use amparo_client::Problem;
+use amparo_client::{Arrival, Body, Problem, in_place};
 use arc_swap::ArcSwap;
+use futures_util::FutureExt;
 use http::{Request, Response};
 use http_body_util::Either;
 use hyper::body::Incoming;
@@ -16,6 +21,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::watch::{Calling, WatchedBody};
 use super::{Gateway, access, admin, connection, own};
 
 /// Room for a burst of callers; the system may allow less.
@@ -38,10 +44,14 @@ pub struct Door {
     pub address: SocketAddr,
     /// A reload may give the same address another use.
     pub role: ArcSwap<Role>,
-    /// Cancelled to stop accepting, and to close each connection once its calls have ended.
     pub closed: CancellationToken,
+    /// The same, for a look that takes no lock.
+    is_closed: AtomicBool,
     admin: axum::Router,
 }
+
+type Answer = Response<WatchedBody<Either<Body, axum::body::Body>>>;
+type Answering = Pin<Box<dyn Future<Output = Result<Answer, Infallible>> + Send>>;
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -65,10 +75,21 @@ impl Door {
             address: listener.local_addr().unwrap_or(wanted),
             role: ArcSwap::from_pointee(role),
             closed: CancellationToken::new(),
+            is_closed: false.into(),
             admin: admin::router(gateway.clone()),
         });
         tokio::spawn(door.clone().accept(listener, callers.clone()));
         door
+    }
+
+    /// Stops accepting, and closes each connection once its calls have ended.
+    pub fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+        self.closed.cancel();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener, callers: TaskTracker) {
@@ -98,27 +119,33 @@ impl Door {
             .map_or(Ok(()), |token| access::check_token(request, token))
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Response<Either<amparo_client::Body, axum::body::Body>> {
-        let role = self.role.load_full();
+    pub fn answer(&self, request: Request<Incoming>, calling: Calling) -> Answering {
+        let role = self.role.load();
+        let watched = move |response: Response<_>| Ok(response.map(|body| WatchedBody { body, _calling: calling }));
         if let Err(problem) = self.admit(&request, &role) {
-            return problem.refuse().map(Either::Left);
+            return Box::pin(async move { watched(problem.refuse().map(Either::Left)) });
         }
-        let uri = request.uri().clone();
-        if let Some(path) = uri.path().strip_prefix(own::PREFIX).filter(|_| *role != Role::Admin) {
-            return Box::pin(own::answer(&self.gateway.store, &request.method().clone(), path)).await.map(Either::Left);
-        }
-        let target = uri.path_and_query().map_or("", |target| target.as_str());
-        let (dependency, target) = match &*role {
+        let (head, body) = request.into_parts();
+        let target = head.uri.path_and_query().map_or("", |target| target.as_str());
+        let (dependency, target) = match &**role {
+            Role::Admin => {
+                let response = TowerToHyperService::new(self.admin.clone()).call(Request::from_parts(head, body));
+                return Box::pin(async move { watched(response.await?.map(Either::Right)) });
+            }
+            _ if head.uri.path().starts_with(own::PREFIX) => {
+                let gateway = self.gateway.clone();
+                return Box::pin(async move {
+                    let path = &head.uri.path()[own::PREFIX.len()..];
+                    watched(own::answer(&gateway.store, &head.method, path).await.map(Either::Left))
+                });
+            }
             Role::Dependency(name) => (name.as_str(), target),
             Role::Gateway => {
                 let target = target.strip_prefix('/').unwrap_or(target);
                 target.split_at(target.bytes().position(|byte| byte == b'/' || byte == b'?').unwrap_or(target.len()))
             }
-            Role::Admin => {
-                let Ok(response) = Box::pin(TowerToHyperService::new(self.admin.clone()).call(request)).await;
-                return response.map(Either::Right);
-            }
         };
-        self.gateway.client.call(dependency, target.to_owned(), request).await.map(Either::Left)
+        let arrival = Arrival::new(head.method, target.into(), head.version, head.headers, body);
+        in_place(|| self.gateway.client.call(dependency, arrival).map(|response| watched(response.map(Either::Left))))
     }
 }

@@ -94,7 +94,7 @@ impl Server {
     fn arrange(&mut self, plans: Vec<(Role, Plan)>) {
         let doors: Vec<_> = plans.into_iter().map(|(role, plan)| self.carry_out(role, plan)).collect();
         for old in self.doors.iter().filter(|old| !doors.iter().any(|door| Arc::ptr_eq(door, old))) {
-            old.closed.cancel();
+            old.close();
         }
         self.doors = doors;
     }
@@ -124,7 +124,7 @@ impl Server {
     /// Takes no more calls, and waits for the calls and deliveries in flight for at most `server.drain`. The admin listener stays.
     pub async fn drain(&self) {
         self.gateway.draining.store(true, Relaxed);
-        self.doors.iter().filter(|door| **door.role.load() != Role::Admin).for_each(|door| door.closed.cancel());
+        self.doors.iter().filter(|door| **door.role.load() != Role::Admin).for_each(|door| door.close());
         self.callers.close();
         self.gateway.store.stop_work();
         let finished = async {

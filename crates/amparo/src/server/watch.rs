@@ -14,6 +14,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
+const JOINED: usize = 4 << 10;
+
 /// When something began, in milliseconds from the connection's start, plus one. Zero is "not now".
 #[derive(Default)]
 struct Since(AtomicU64);
@@ -148,7 +150,12 @@ impl AsyncWrite for WatchedSocket {
             self.watch.muted.store(true, Relaxed);
             return Poll::Ready(Ok(slices.iter().map(|slice| slice.len()).sum()));
         }
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        let stream = Pin::new(&mut self.stream);
+        let written = match slices {
+            // A short copy costs less than the system call for several slices.
+            [head, body] if head.len() + body.len() <= JOINED => stream.poll_write(cx, &[&**head, &**body].concat()),
+            _ => stream.poll_write_vectored(cx, slices),
+        };
         if written.is_pending() {
             self.watch.begin(&self.watch.stalled)
         } else {

@@ -13,6 +13,7 @@ mod evidence;
 mod fallbacks;
 mod forwarding;
 mod guards;
+mod http1;
 mod http2;
 mod library;
 mod operating;
