@@ -1,9 +1,13 @@
 //! Configuration, the table and the presets, with no socket.
 
+mod audit;
 mod config;
 mod docs;
 mod hints;
+mod parts;
 mod presets;
+mod probes;
+mod review;
 mod rows;
 
 use std::path::Path;

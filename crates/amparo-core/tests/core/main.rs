@@ -1,5 +1,10 @@
-//! The core with no I/O: properties of its parsers and guards, and a seeded simulation of the engine.
+//! The core with no I/O: dialogues with the engine, properties of its parsers and guards, and a seeded simulation.
 
+mod desk;
+mod guards;
+mod jobs;
 mod properties;
+mod recents;
+mod repeats;
 mod simulation;
 mod world;

@@ -1,0 +1,132 @@
+//! One dependency's engine, driven by hand. Times are in milliseconds, and luck is always a half.
+
+use amparo_core::engine::{Admission, Call, Finding, Identity, Next, Probed, Scene};
+use amparo_core::guards::Guards;
+use amparo_core::policy::Policy;
+use amparo_core::table::{Facts, Row, Table, Transport};
+use amparo_core::{Fingerprint, Moment};
+use http::{HeaderMap, Method, StatusCode};
+
+use crate::world::{Kind, ms};
+
+pub struct Desk {
+    pub policy: Policy,
+    pub guards: Guards,
+    pub now: u64,
+    pub audience: &'static str,
+}
+
+pub fn at(millis: u64) -> Moment {
+    Moment::EPOCH + ms(millis)
+}
+
+pub fn name(text: &str) -> Fingerprint {
+    Fingerprint::of([text.as_bytes()])
+}
+
+/// The built-in judgement on `lost`, `refused`, a status, or a status and its Retry-After.
+pub fn judged(answer: &str) -> (Row, Finding) {
+    let (first, wait) = answer.split_once(' ').unzip();
+    let (table, first) = (Table::default(), first.unwrap_or(answer));
+    let headers: HeaderMap = wait.map(|wait| (http::header::RETRY_AFTER, wait.parse().unwrap())).into_iter().collect();
+    let transport = [("lost", Transport::ConnectionLost), ("refused", Transport::ConnectFailure)];
+    let transport = transport.into_iter().find(|(word, _)| *word == first).map(|(_, kind)| kind);
+    let facts = match transport {
+        Some(kind) => Facts::default().unanswered(kind),
+        None => Facts::default().answered(first.parse::<StatusCode>().unwrap(), &headers, None),
+    };
+    let judgement = table.judge(&facts, Moment::EPOCH);
+    (judgement.row.clone(), Finding::new(judgement, transport))
+}
+
+pub fn millis(moment: Moment) -> u64 {
+    moment.micros() / 1000
+}
+
+fn show(next: Next) -> String {
+    match next {
+        Next::Done => "done".into(),
+        Next::Again(moment) => format!("again at {}", millis(moment)),
+        Next::Verify(moment) => format!("verify at {}", millis(moment)),
+        Next::GiveUp => "give up".into(),
+    }
+}
+
+impl Desk {
+    /// The defaults, with the keys (for 2.5 s) and the probe (after 151 ms) of `kind`.
+    pub fn new(kind: Kind) -> Desk {
+        let Policy { idempotency, verify, .. } = kind.policy(&mut Guards::default());
+        let policy = Policy { idempotency, verify, ..Policy::default() };
+        Desk { policy, guards: Guards::default(), now: 0, audience: "" }
+    }
+
+    pub fn at(&mut self, now: u64) -> &mut Desk {
+        self.now = now;
+        self
+    }
+
+    pub fn read(&self) -> Call {
+        Call::new(&self.policy, &Method::GET, Identity::default(), None, at(self.now))
+    }
+
+    /// A request in the operation `order`, under `key` if the provider honours keys.
+    pub fn named(&self, method: Method, order: &str, key: &str) -> Call {
+        let (order, key) = (Some(name(order)), self.policy.idempotency.as_ref().map(|_| name(key)));
+        Call::new(&self.policy, &method, Identity { operation: order, write: order, key }, None, at(self.now))
+    }
+
+    pub fn write(&self, order: &str) -> Call {
+        self.named(Method::POST, order, order)
+    }
+
+    pub fn step<T>(&mut self, step: impl FnOnce(&mut Scene) -> T) -> T {
+        let Desk { policy, guards, now, audience } = self;
+        step(&mut Scene { policy, guards, audience: &|| name(audience), now: at(*now), luck: 0.5 })
+    }
+
+    pub fn admit(&mut self, call: &mut Call) -> String {
+        match self.step(|scene| call.admit(scene)) {
+            Admission::Go(permit) => if permit.probe { "probe" } else { "go" }.into(),
+            Admission::NotBefore(moment) => format!("not before {}", millis(moment)),
+            Admission::AwaitSlot(moment) => format!("await until {}", millis(moment)),
+            Admission::Stop(refusal, None) => refusal.describe().0.into(),
+            Admission::Stop(refusal, Some(wait)) => format!("{} for {}", refusal.describe().0, wait.as_millis()),
+        }
+    }
+
+    pub fn settle(&mut self, call: &mut Call, finding: Finding) -> String {
+        let next = self.step(|scene| call.settle(finding, scene));
+        call.release_slot(&self.policy, &mut self.guards);
+        show(next)
+    }
+
+    /// What follows an attempt that gets `answer`, or why none goes out.
+    pub fn attempt(&mut self, call: &mut Call, answer: &str) -> String {
+        let admission = self.admit(call);
+        if admission == "go" { self.settle(call, judged(answer).1) } else { admission }
+    }
+
+    pub fn probe(&mut self, call: &mut Call, probed: Probed) -> String {
+        assert_eq!(self.admit(call), "probe");
+        show(self.step(|scene| call.settle_probe(probed, scene)))
+    }
+
+    pub fn leave(&mut self, mut call: Call, heard: bool) {
+        call.leave(&self.policy, &mut self.guards, heard, at(self.now));
+    }
+
+    /// A whole call of at most one attempt.
+    pub fn once(&mut self, mut call: Call, answer: &str) -> String {
+        let said = self.attempt(&mut call, answer);
+        self.leave(call, true);
+        said
+    }
+
+    pub fn read_once(&mut self, answer: &str) -> String {
+        self.once(self.read(), answer)
+    }
+
+    pub fn write_once(&mut self, order: &str, answer: &str) -> String {
+        self.once(self.write(order), answer)
+    }
+}

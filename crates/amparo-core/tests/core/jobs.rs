@@ -1,0 +1,290 @@
+//! A job's states: what each delivery, a crash and a person make of it.
+
+use amparo_core::Request;
+use amparo_core::engine::{Admission, Call, Next, Refusal};
+use amparo_core::job::{Hand, INVALID_ROW, Job, Objection, Origin, Outage, State, Turn, name_in, own_action};
+use http::{HeaderValue, Method};
+
+use crate::desk::{Desk, at, judged, millis, name};
+use crate::world::{Kind, ms};
+
+fn hand() -> Hand {
+    Hand { by: "operator".into(), note: None }
+}
+
+fn key(text: &'static str) -> HeaderValue {
+    HeaderValue::from_static(text)
+}
+
+/// Its state, cause and marks.
+fn show(job: &Job) -> String {
+    let marks = [(job.in_doubt(), " in doubt"), (job.in_inbox, " inbox")].map(|(on, mark)| if on { mark } else { "" });
+    format!("{} {}{}", job.state().name(), job.cause.as_deref().unwrap_or("-"), marks.concat())
+}
+
+impl Desk {
+    fn job(&self, origin: Origin) -> Job {
+        let mut request = Request { method: Method::POST, ..Request::default() };
+        request.headers.extend(
+            [("key", "first"), ("other", "kept")].map(|(name, text)| (http::HeaderName::from_static(name), key(text))),
+        );
+        let mut job = Job::new("job_1".into(), "p", origin, request, key("first"), at(self.now));
+        job.call = self.write("a").queued();
+        job
+    }
+
+    /// One delivery that gets `answer`, with parts that failed as `pending` says.
+    fn deliver(&mut self, job: &mut Job, answer: &str, pending: &[&str]) -> String {
+        let (now, (row, finding)) = (at(self.now), judged(answer));
+        let key = self.policy.idempotency.as_ref().map(|_| name_in("p", "key", job.key.as_bytes()));
+        job.call.resume(&self.policy, &job.request.method, key, now);
+        let next = self.step(|scene| match job.call.admit(scene) {
+            Admission::Stop(refusal, wait) => Err((refusal, wait)),
+            _ => Ok(job.call.settle(finding, scene)),
+        });
+        job.call.release_slot(&self.policy, &mut self.guards);
+        let pending: Vec<_> = pending.iter().map(|answer| judged(answer).0).collect();
+        let (attempt, pending) = (next.is_ok().then_some((&row, finding)), &Vec::from_iter(&pending));
+        job.take_turn(&Turn { next, attempt, probe_failed: None, pending }, &self.policy, now);
+        show(job)
+    }
+
+    fn job_after(&mut self, answers: &[&str]) -> Job {
+        let mut job = self.job(Origin::Async);
+        answers.iter().for_each(|answer| drop(self.deliver(&mut job, answer, &[])));
+        job
+    }
+}
+
+#[test]
+fn each_answer_leads_to_its_state() {
+    for (kind, answers, expected) in [
+        (Kind::Unprotected, &["refused", "200"][..], "done -"),
+        (Kind::Unprotected, &["401"], "parked credential-rejected inbox"),
+        (Kind::Unprotected, &["404"], "closed not-found inbox"),
+        (Kind::Unprotected, &["lost"], "parked outcome-unknown in doubt inbox"),
+        (Kind::Unprotected, &["500"], "parked unclassified in doubt inbox"),
+        (Kind::Unprotected, &["refused"; 3], "parked budget-spent inbox"),
+        (Kind::Unprotected, &["refused", "refused", "lost"], "parked outcome-unknown in doubt inbox"),
+        (Kind::Unprotected, &["503 86400"], "parked budget-spent inbox"),
+        (Kind::Keyed, &["lost"], "waiting connection-lost in doubt"),
+        (Kind::Keyed, &["lost"; 3], "parked budget-spent in doubt inbox"),
+        (Kind::Keyed, &["lost", "404"], "parked outcome-unknown in doubt inbox"),
+        (Kind::Keyed, &["500", "500"], "parked unclassified in doubt inbox"),
+    ] {
+        let mut desk = Desk::new(kind);
+        desk.policy.budget.attempts = 3;
+        assert_eq!(show(&desk.job_after(answers)), expected, "{kind:?} {answers:?}");
+    }
+}
+
+#[test]
+fn of_several_parts_the_one_that_needs_a_person_decides() {
+    for (pending, expected) in [
+        (&["404", "429", "500", "401"][..], "parked credential-rejected inbox"),
+        (&["404", "429", "500"], "parked unclassified inbox"),
+        (&["404", "429"], "parked rate-limited inbox"),
+        (&["404"], "closed not-found inbox"),
+    ] {
+        let mut desk = Desk::new(Kind::Unprotected);
+        assert_eq!(desk.deliver(&mut desk.job(Origin::Async), "200", pending), expected);
+    }
+}
+
+#[test]
+fn only_a_wait_for_an_outage_is_cut_short_by_a_recovery() {
+    for (kind, answer, outage, soonest, due) in [
+        (Kind::Keyed, "refused", Outage::UntilSuccess, 0, 15_000),
+        (Kind::Keyed, "503 7", Outage::UntilSuccess, 7000, 22_000),
+        (Kind::Keyed, "429 7", Outage::Unrelated, 0, 22_000),
+        (Kind::Keyed, "500", Outage::Unrelated, 0, 16_000),
+        (Kind::Verified, "lost", Outage::Unrelated, 0, 151),
+    ] {
+        let job = Desk::new(kind).job_after(&[answer]);
+        assert_eq!((job.standing.outage, millis(job.soonest), millis(job.standing.due)), (outage, soonest, due));
+    }
+    let mut desk = Desk::new(Kind::Keyed);
+    let turn = |next| Turn { next, attempt: None, probe_failed: None, pending: &[] };
+    for (answer, outage) in [("lost", Outage::UntilClosing), ("refused", Outage::Unrelated)] {
+        let mut job = desk.job_after(&[answer]);
+        job.standing.outage = Outage::Over;
+        job.take_turn(&turn(Ok(Next::Again(at(9)))), &desk.policy, at(0));
+        assert_eq!(job.standing.outage, outage);
+    }
+    let mut job = desk.job(Origin::Async);
+    job.take_turn(&turn(Err((Refusal::BreakerOpen, Some(ms(40))))), &desk.policy, at(2));
+    assert_eq!((show(&job), job.standing.due), ("waiting breaker-open".into(), at(42)));
+}
+
+#[test]
+fn a_crash_counts_as_an_attempt_that_may_have_been_applied() {
+    for (kind, later, expected) in [
+        (Kind::Unprotected, 1000, "parked outcome-unknown in doubt inbox"),
+        (Kind::Keyed, 3499, "done -"),
+        (Kind::Keyed, 3500, "parked outcome-unknown in doubt inbox"),
+    ] {
+        let mut desk = Desk::new(kind);
+        let mut job = desk.job(Origin::Async);
+        job.call.resume(
+            &desk.policy,
+            &Method::POST,
+            desk.policy.idempotency.as_ref().map(|_| name_in("p", "key", b"first")),
+            at(0),
+        );
+        job.standing.updated = at(1000);
+        job.interrupt(at(2000));
+        assert_eq!((show(&job), job.call.attempts()), ("waiting interrupted in doubt".into(), 1));
+        assert_eq!(desk.at(later).deliver(&mut job, "200", &[]), expected, "{kind:?} {later}");
+    }
+    let mut desk = Desk::new(Kind::Verified);
+    let mut probing = desk.job_after(&["lost"]);
+    probing.interrupt(at(0));
+    assert_eq!((probing.call.is_verifying(), probing.call.attempts()), (true, 1));
+    for (repeatable, expected) in [(None, "waiting interrupted"), (Some(false), "parked outcome-unknown inbox")] {
+        desk.policy.repeatable = repeatable;
+        let mut read = desk.job(Origin::Async);
+        read.call = desk.read().queued();
+        read.interrupt(at(0));
+        assert_eq!(show(&read), expected);
+    }
+}
+
+#[test]
+fn a_job_expires_and_is_purged_only_when_nothing_is_open() {
+    let mut desk = Desk::new(Kind::Keyed);
+    for (answer, now, expired, purge_at) in [
+        ("refused", 99, false, None),
+        ("refused", 100, true, Some(105)),
+        ("lost", 100, false, None),
+        ("200", 100, false, Some(5)),
+    ] {
+        let mut job = desk.job_after(&[answer]);
+        job.expires = Some(at(100));
+        assert_eq!((job.expire(at(now)), job.purge_at(ms(5)).map(millis)), (expired, purge_at), "{answer} {now}");
+        assert_eq!(show(&job) == "closed expired", expired);
+    }
+}
+
+#[test]
+fn each_act_is_taken_or_refused_by_the_jobs_state() {
+    type Act = fn(&mut Job, &Desk) -> Result<(), Objection>;
+    let acts: [Act; 6] = [
+        |job, desk| job.release(Some(&desk.policy), None, &hand(), at(0)),
+        |job, desk| job.release(Some(&desk.policy), Some(key("new")), &hand(), at(0)),
+        |job, _| job.edit(Request::default(), key("new"), &hand(), at(0)),
+        |job, _| job.resolve(false, &hand(), at(0)),
+        |job, _| job.close(&hand(), at(0)),
+        |job, _| job.cancel(at(0)),
+    ];
+    for (kind, answer, expected) in [
+        (
+            Kind::Keyed,
+            "refused",
+            "waiting -|waiting -|waiting connect-failure|NotInDoubt|closed cancelled|closed cancelled",
+        ),
+        (Kind::Keyed, "403", "waiting -|waiting -|parked forbidden inbox|NotInDoubt|closed forbidden|closed cancelled"),
+        (Kind::Keyed, "404", "waiting -|waiting -|closed not-found inbox|NotInDoubt|closed not-found|closed not-found"),
+        (Kind::Keyed, "200", "Done|Done|Done|NotInDoubt|Done|Done"),
+        (Kind::Keyed, "lost", "waiting - in doubt|InDoubt|InDoubt|waiting -|InDoubt|InDoubt"),
+        (Kind::Verified, "lost", "waiting - in doubt|InDoubt|InDoubt|waiting -|InDoubt|InDoubt"),
+        (Kind::Unprotected, "lost", "InDoubt|InDoubt|InDoubt|waiting -|InDoubt|InDoubt"),
+    ] {
+        let mut desk = Desk::new(kind);
+        let before = desk.job_after(&[answer]);
+        let said = acts.map(|act| {
+            let [mut job, mut sending] = [before.clone(), before.clone()];
+            sending.standing.state = State::Sending;
+            assert_eq!(act(&mut sending, &desk), Err(Objection::Sending));
+            let result = act(&mut job, &desk);
+            assert_eq!(job.acts.len(), usize::from(result.is_ok()));
+            result.map_or_else(|objection| format!("{objection:?}"), |()| show(&job))
+        });
+        assert_eq!(said.join("|"), expected, "{kind:?} {answer}");
+    }
+}
+
+#[test]
+fn a_release_renews_the_budget_and_an_edit_the_key() {
+    let mut desk = Desk::new(Kind::Keyed);
+    desk.policy.budget.attempts = 2;
+    let mut job = desk.job_after(&["refused"; 2]);
+    desk.guards.adopt_budget(name("a"), None);
+    assert_eq!(desk.deliver(&mut job.clone(), "200", &[]), "parked budget-spent inbox");
+    for (expires, kept) in [(6, true), (5, false)] {
+        job.expires = Some(at(expires));
+        job.release(None, Some(key("second")), &hand(), at(5)).unwrap();
+        assert_eq!(job.expires.is_some(), kept);
+    }
+    assert_eq!([&job.key, &job.request.headers["key"], &job.request.headers["other"]], ["second", "second", "kept"]);
+    assert_eq!(job.holders_key(), Some(name_in("p", "key", b"second")));
+    assert_eq!(desk.deliver(&mut job, "403", &[]), "parked forbidden inbox");
+    (0..200).for_each(|_| job.release(None, None, &hand(), at(5)).unwrap());
+    assert_eq!(job.acts.len(), 100);
+
+    let [mut partly, mut row] = [job.clone(), job];
+    partly.call.applied_in_part();
+    row.park(INVALID_ROW, Some("no path".into()), at(5));
+    for mut job in [partly, row] {
+        assert_eq!(job.release(None, Some(key("third")), &hand(), at(5)), Err(Objection::NeedsEdit));
+        job.edit(Request::default(), key("third"), &hand(), at(5)).unwrap();
+        assert_eq!(job.release(None, None, &hand(), at(5)), Ok(()));
+    }
+}
+
+#[test]
+fn the_rest_of_a_cause_follow_only_a_job_that_got_a_clear_answer() {
+    for (answers, expected) in [
+        (&["refused"][..], None),
+        (&["200"], Some(true)),
+        (&["404"], Some(true)),
+        (&["403"], Some(true)),
+        (&["401"], Some(false)),
+        (&["500", "500"], Some(false)),
+        (&["lost", "403"], Some(false)),
+    ] {
+        assert_eq!(Desk::new(Kind::Keyed).job_after(answers).got_past("credential-rejected"), expected, "{answers:?}");
+    }
+}
+
+#[test]
+fn the_record_of_a_write_stays_while_a_repeat_must_be_checked() {
+    // What `part` says and leaves, and whether the next call inherits anything.
+    let part = |desk: &mut Desk, record: &mut Job, answer, heard| {
+        let mut call: Call = desk.write("a").queued();
+        call.inherit(record.bequest());
+        desk.attempt(&mut call, answer);
+        (record.part(&call, heard, None, at(0)), show(record), record.bequest().is_some())
+    };
+    let doubted = (true, "parked outcome-unknown in doubt inbox".to_owned(), true);
+    for (answer, heard, expected, then) in [
+        ("400", true, (false, "closed absent".into(), false), (false, "closed absent".into(), false)),
+        ("200", true, (false, "done -".into(), true), (true, "done -".into(), true)),
+        ("200", false, (true, "done -".into(), true), (true, "done -".into(), true)),
+        ("lost", true, doubted.clone(), doubted.clone()),
+    ] {
+        let mut desk = Desk::new(Kind::Unprotected);
+        let [mut record, mut successor] = [(); 2].map(|()| desk.job(Origin::Call));
+        assert_eq!(part(&mut desk, &mut record, answer, heard), expected, "{answer}");
+        successor.take_over(&record);
+        assert_eq!(part(&mut desk, &mut successor, "400", true), then, "{answer}");
+    }
+    let mut desk = Desk::new(Kind::Keyed);
+    let mut record = desk.job(Origin::Call);
+    part(&mut desk, &mut record, "lost", true);
+    assert_eq!(part(&mut desk, &mut record.clone(), "200", true), (true, "done -".into(), true));
+    assert_eq!(record.release(None, None, &hand(), at(0)), Err(Objection::InDoubt));
+    record.resolve(false, &hand(), at(0)).unwrap();
+    assert_eq!((show(&record), record.bequest()), ("closed absent".into(), None));
+    assert_eq!(record.release(None, None, &hand(), at(0)), Err(Objection::CallersOwn));
+}
+
+#[test]
+fn each_cause_of_amparos_own_has_its_own_action() {
+    let causes = ["outcome-unknown", "budget-spent", "unclassified", "bad-request", "unknown-dependency", INVALID_ROW];
+    let actions = causes
+        .map(|cause| own_action(cause, false))
+        .into_iter()
+        .chain([true, false].map(|closed| own_action("x", closed)));
+    assert_eq!(actions.collect::<std::collections::BTreeSet<_>>().len(), causes.len() + 2);
+    assert!(own_action("x", true).contains("for good"));
+}
