@@ -1,3 +1,5 @@
+use amparo_core::table::Facts;
+
 use crate::{judge, rules};
 
 fn matches(when: &str, status: u16, headers: &[(&str, &str)], body: &str) -> bool {
@@ -115,4 +117,50 @@ fn an_own_row_replaces_the_row_of_its_name() {
     assert!(edited.rows().any(|row| row.name == "rate-limited" && row.pause && !row.breaker && row.wait.len() == 1));
     let kept_in_place = rules(r#"causes = [{ name = "rejected", then = "park" }]"#);
     assert_eq!([418, 429].map(|status| judge(&kept_in_place, status, &[], "").verdict.name()), ["park", "retry"]);
+}
+
+#[test]
+fn an_answer_is_ok_by_its_head_only_if_no_body_could_change_that() {
+    let row = |when| format!("causes = [{{ name = 'busy', when = {{ {when} }}, then = 'retry' }}]");
+    for (keys, status, expected) in [
+        (String::new(), 200, true),
+        (String::new(), 502, false),
+        (row("json.'$.a' = 1"), 200, false),
+        (row("json.'$.a' = 1, status = 400"), 200, true),
+        ("expect.json.'$.a' = 1".into(), 200, false),
+        ("expect.status = 200".into(), 200, true),
+    ] {
+        let (rules, headers) = (rules(&keys), http::HeaderMap::new());
+        let facts = Facts { expect: rules.routes[0].policy.expect.as_ref(), ..Facts::default() };
+        let facts = facts.answered(status.try_into().unwrap(), &headers, None);
+        assert_eq!(rules.table.ok_by_head(&facts).is_some(), expected, "{keys} {status}");
+    }
+}
+
+#[test]
+fn an_error_key_is_the_problem_type_or_else_a_short_word_in_its_place() {
+    let (rules, long) = (rules("error_key = { json = '$.code' }"), format!(r#"{{"code": "{}"}}"#, "x".repeat(201)));
+    for (body, expected) in [
+        (r#"{"type": "urn:x:quota", "code": 7}"#, Some("urn:x:quota")),
+        (r#"{"code": 7}"#, Some("7")),
+        (r#"{"code": "the key abc is wrong"}"#, None),
+        (&long, None),
+    ] {
+        let key = judge(&rules, 500, &[("content-type", "application/problem+json")], body).error_key;
+        assert_eq!(key.as_deref(), expected, "{body}");
+    }
+}
+
+#[test]
+fn a_table_reads_as_it_was_written_and_its_version_follows_that() {
+    let when = "{ status = ['5xx', 400, 418], xml.'//a' = 1 }, { method = 'GET' }";
+    let row = format!(
+        "name = 'busy', when = [{when}], then = 'retry', breaker = false, wait = {{ header = 'a', unit = 'ms' }}"
+    );
+    let table = rules(&format!("error_key = {{ json = '$.code' }}\ncauses = [{{ {row} }}]")).table;
+    let (text, plain) = (table.to_string(), rules("").table);
+    let busy = "busy: retry (own)\n  status [5xx, 400, 418] and xml //a = \"1\"\n  or method GET\n    wait: header a (ms)\n    does not count for the breaker\nok:";
+    assert!(text.starts_with(busy) && text.ends_with("  anything else\nThe error key is in: json $.code\n"), "{text}");
+    assert_eq!(table.json()["rows"][0]["wait"][0], "header a (ms)");
+    assert!(table.version() != plain.version() && plain.version() == rules("retry.attempts = 2").table.version());
 }

@@ -288,3 +288,33 @@ fn each_cause_of_amparos_own_has_its_own_action() {
     assert_eq!(actions.collect::<std::collections::BTreeSet<_>>().len(), causes.len() + 2);
     assert!(own_action("x", true).contains("for good"));
 }
+
+#[test]
+fn a_job_keeps_its_key_only_once_that_has_been_used_and_follows_a_new_policy() {
+    let mut desk = Desk::new(Kind::Keyed);
+    let protects = |desk: &Desk, call: &mut Call, key, now| {
+        call.resume(&desk.policy, &Method::POST, Some(name(key)), at(now));
+        call.safe_to_repeat(&desk.policy, at(3000))
+    };
+    let [mut unsent, mut refused, mut lost] = ["a", "b", "c"].map(|order| desk.write(order).queued());
+    desk.attempt(&mut refused, "refused");
+    desk.attempt(&mut lost, "lost");
+    assert!(protects(&desk, &mut unsent, "a", 1000) && !protects(&desk, &mut refused, "b", 1000));
+    assert!(protects(&desk, &mut refused, "new", 1000) && !protects(&desk, &mut lost, "new", 1000));
+
+    let mut job = Desk::new(Kind::Verified).job_after(&["lost"]);
+    job.call.resume(&desk.policy, &Method::POST, None, at(0));
+    assert!(!job.call.is_verifying() && job.call.deadline() > at(1 << 40));
+}
+
+#[test]
+fn only_a_key_still_names_a_closed_job() {
+    for (unique, answer, named) in [("write", "404", false), ("write", "403", true), ("key", "404", true)] {
+        let mut desk = Desk::new(Kind::Unprotected);
+        let mut job = desk.job(Origin::Async);
+        (job.names.unique, job.names.write, job.standing.outage) =
+            (Some(name(unique)), Some(name("write")), Outage::Over);
+        desk.deliver(&mut job, answer, &[]);
+        assert_eq!((job.names.unique.is_some(), job.standing.outage), (named, Outage::Unrelated), "{unique} {answer}");
+    }
+}

@@ -6,5 +6,6 @@ mod jobs;
 mod properties;
 mod recents;
 mod repeats;
+mod shown;
 mod simulation;
 mod world;

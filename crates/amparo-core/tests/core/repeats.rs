@@ -1,8 +1,10 @@
 //! When a request goes out again, and what keeps a write from doing so.
 
+use amparo_core::ending::Outcome;
 use amparo_core::engine::{Call, Effect, Finding, Probed};
+use amparo_core::policy::Fallback;
 use amparo_core::table::Verdict;
-use http::Method;
+use http::{Method, StatusCode};
 
 use crate::desk::{Desk, at, judged};
 use crate::world::{Kind, ms};
@@ -218,4 +220,40 @@ fn no_key_protects_a_write_whose_parts_are_in_doubt() {
     write.doubt_parts(at(0));
     read.doubt_parts(at(0));
     assert!(write.in_doubt() && !write.safe_to_repeat(&desk.policy, at(0)) && !read.in_doubt());
+}
+
+#[test]
+fn each_fallback_stands_in_only_where_it_cannot_mislead() {
+    let stale = |on_park| Fallback::Stale { max_age: ms(1), on_park, force: false };
+    let fixed = |status| Fallback::Static { status, headers: Default::default(), body: Default::default() };
+    let (inform, defer) = (Fallback::Inform { message: String::new() }, Fallback::Defer);
+    let all = [stale(false), stale(true), fixed(StatusCode::OK), fixed(StatusCode::GONE), inform, defer];
+    for (outcome, verdict, read, expected) in [
+        (Outcome::Failed, Verdict::Retry, true, [1, 1, 1, 1, 1, 1]),
+        (Outcome::Failed, Verdict::Park, true, [0, 1, 1, 1, 1, 1]),
+        (Outcome::Failed, Verdict::Retry, false, [0, 0, 0, 1, 1, 1]),
+        (Outcome::Unknown, Verdict::Verify, false, [0, 0, 0, 0, 0, 1]),
+        (Outcome::Failed, Verdict::Close, true, [0; 6]),
+        (Outcome::Partial, Verdict::Retry, true, [0; 6]),
+    ] {
+        let applies = all.each_ref().map(|fallback| u8::from(fallback.applies(outcome, verdict, read)));
+        assert_eq!(applies, expected, "{} {verdict:?} {read}", outcome.name());
+    }
+}
+
+#[test]
+fn a_call_that_leaves_without_its_turn_takes_no_room() {
+    let mut desk = Desk::new(Kind::Keyed);
+    desk.policy.limits.doubts = 1;
+    for second_stays in [true, false] {
+        let [mut first, mut second] = [(); 2].map(|()| desk.write("a"));
+        desk.attempt(&mut first, "400");
+        desk.admit(&mut second);
+        desk.leave(first, true);
+        if second_stays {
+            assert_eq!((desk.attempt(&mut second, "400"), second.in_doubt()), ("give up".into(), false));
+        }
+        desk.leave(second, true);
+        assert_eq!(desk.write_once("b", "200"), "done");
+    }
 }
