@@ -25,7 +25,7 @@ const SHORTEST: usize = 6;
 const MOST_VALUES: usize = 256;
 
 /// Whether a header, parameter or member with this name is likely to hold a credential.
-pub fn names_a_secret(name: &str) -> bool {
+fn names_a_secret(name: &str) -> bool {
     const WORDS: [&str; 13] = [
         "authorization",
         "token",

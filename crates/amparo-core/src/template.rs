@@ -86,10 +86,6 @@ impl Template {
         Ok(Template(pieces))
     }
 
-    pub fn has_holes(&self) -> bool {
-        self.0.len() > 1
-    }
-
     /// The text outside the holes.
     pub fn literal(&self) -> String {
         self.0.iter().map(|piece| if let Piece::Literal(text) = piece { text.as_str() } else { "x" }).collect()

@@ -99,3 +99,12 @@ fn a_row_is_shadowed_only_by_one_that_takes_all_its_answers() {
         assert!(!shadows(first, second), "{first}");
     }
 }
+
+#[test]
+fn a_wider_route_hides_a_presets_but_the_same_one_replaces_it() {
+    let theirs = crate::rules("preset = 'elasticsearch'").routes.remove(0).text;
+    for (own, hides) in [("/*", true), (&theirs, false), ("/not/of/the/preset/at/all", false)] {
+        let remarks = remarks_on(&format!("preset = 'elasticsearch'\nroutes = [{{ match = '{own}' }}]"));
+        assert_eq!(remarks.contains("shadowed-route"), hides, "{own}");
+    }
+}

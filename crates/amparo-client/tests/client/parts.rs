@@ -3,6 +3,7 @@
 use amparo_client::config::Rules;
 use amparo_core::content::Document;
 use amparo_core::engine::Effect;
+use amparo_core::job::{Hand, Job, Origin};
 use amparo_core::parts::Gathering;
 use amparo_core::table::Facts;
 use amparo_core::{Moment, Request};
@@ -185,4 +186,28 @@ fn a_job_goes_on_from_its_kept_parts_even_after_an_edit() {
     assert_eq!(same.merged(), r#"207 ["b";cause=busy, "c";cause=late] rewritten doubtful"#);
     edited.answer("d=ok b=ok");
     assert!(edited.1.merge().unwrap().body.unwrap().starts_with(r#"{"errors":true,"n":0,"r":[{"id":"d""#));
+}
+
+#[test]
+fn a_release_asks_again_for_the_parts_that_failed_and_an_edit_keeps_those_that_were_applied() {
+    let (hand, key) = (Hand { by: "operator".into(), note: None }, || http::HeaderValue::from_static("k"));
+    for (keys, edited, expected) in [
+        ("", false, r#"["b"]"#),
+        ("", true, r#"["b"]"#),
+        ("repeatable = true", true, "-"),
+        ("read = true\nrepeatable = false", true, "-"),
+    ] {
+        let rules = parted(keys, BY_ID);
+        let [mut first, mut second] = [(); 2].map(|()| Rounds::new(&rules, post("", r#"["a","b"]"#)).unwrap());
+        first.answer("a=ok b=bad");
+        let mut job = Job::new(String::new(), "p", Origin::Async, first.2.clone(), key(), Moment::EPOCH);
+        job.call.resume(&rules.routes[0].policy, &Method::POST, None, Moment::EPOCH);
+        job.parts = first.1.keep(str::to_owned);
+        if edited {
+            job.edit(first.2.clone(), key(), &hand, Moment::EPOCH).unwrap();
+        }
+        job.release(None, None, &hand, Moment::EPOCH).unwrap();
+        job.parts.iter().for_each(|kept| second.1.restore(kept, &rules.table));
+        assert_eq!((second.next().as_str(), job.parts.is_some()), (expected, expected != "-"), "{keys}");
+    }
 }

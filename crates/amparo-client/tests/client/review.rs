@@ -192,6 +192,7 @@ fn a_timeout_is_proposed_at_twice_the_p99_and_never_cuts_a_write_that_was_seen()
         (reads, &[answered(1024, 99)][..], (Some(1024), None, 0), None),
         (reads, &[answered(1024, 99), answered(2048, 1)], (Some(1024), Some(2100), 0), Some("2.1s")),
         (writes, &[answered(1024, 99), answered(2048, 1)], (Some(1024), Some(3100), 0), Some("3.1s")),
+        (writes, &[answered(1, 99), answered(8192, 1)], (Some(1), Some(13_000), 0), Some("13s")),
         (reads, &[answered(1, 100)], (Some(1), Some(500), 0), Some("500ms")),
         (reads, &[answered(2048, 100)], (Some(2048), Some(4100), 0), None),
         (reads, &[answered(4096, 100)], (Some(4096), Some(9000), 0), Some("9s")),

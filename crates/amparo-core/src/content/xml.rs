@@ -177,6 +177,9 @@ mod tests {
         let wide = |count| format!("<a {}/>", (0..count).map(|n| format!("k{n}='' ")).collect::<String>());
         assert!(values("/a", &wide(MAX_ATTRIBUTES)).is_some());
         assert!(values("/a", &wide(MAX_ATTRIBUTES + 1)).is_none());
+        let spaced = |count| (0..count).map(|n| format!("xmlns:n{n}='u' ")).collect::<String>();
+        let in_scope = |inner| format!("<a {}><b {1}/><b {1}/></a>", spaced(MAX_NAMESPACES - 9), spaced(inner));
+        assert!(values("/a", &in_scope(9)).is_some() && values("/a", &in_scope(10)).is_none());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::policy::{Queue, Retry};
 use crate::units::seconds;
 
 /// The longest wait after attempt `n`, the first being 1: `min(cap, base * 2^n)`.
-pub fn ceiling(retry: &Retry, n: u32) -> Duration {
+fn ceiling(retry: &Retry, n: u32) -> Duration {
     // 2^100 carries a nanosecond past any cap, and stays finite.
     seconds(retry.base.as_secs_f64() * 2f64.powi(n.min(100) as i32)).min(retry.cap)
 }

@@ -233,7 +233,7 @@ impl Call {
     }
 
     /// What the next call with the same write must know, were this one to end now.
-    pub fn parting(&self, heard: bool, now: Moment) -> Parting {
+    pub(crate) fn parting(&self, heard: bool, now: Moment) -> Parting {
         match self.doubt.or(self.running.then_some(Doubt { since: now, key: self.key })) {
             Some(doubt) => Parting::InDoubt { doubt, harmless: self.harmless },
             None if self.applied && !self.harmless => {

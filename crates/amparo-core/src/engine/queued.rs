@@ -29,7 +29,7 @@ impl Call {
     }
 
     /// Whether the engine could get past this call's doubt by itself.
-    pub fn can_clear_doubt(&self, policy: &Policy, now: Moment) -> bool {
+    pub(crate) fn can_clear_doubt(&self, policy: &Policy, now: Moment) -> bool {
         self.doubt.is_none() || self.safe_to_repeat(policy, now) || policy.verify.is_some()
     }
 

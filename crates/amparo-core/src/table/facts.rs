@@ -85,7 +85,7 @@ pub struct Facts<'a, 'text> {
 
 impl<'a, 'text> Facts<'a, 'text> {
     /// Facts for conditions on the request itself.
-    pub fn of_request(request: &'a Request) -> Self {
+    pub(crate) fn of_request(request: &'a Request) -> Self {
         Facts { headers: Some(&request.headers), query: Some(request.query()), ..Facts::default() }
     }
 

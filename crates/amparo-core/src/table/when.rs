@@ -65,7 +65,7 @@ impl When {
         self.0.iter().all(|condition| condition.holds(facts))
     }
 
-    pub fn reads_body(&self) -> bool {
+    pub(crate) fn reads_body(&self) -> bool {
         self.0.iter().any(Condition::reads_body)
     }
 

@@ -216,7 +216,7 @@ fn a_release_renews_the_budget_and_an_edit_the_key() {
         assert_eq!(job.expires.is_some(), kept);
     }
     assert_eq!([&job.key, &job.request.headers["key"], &job.request.headers["other"]], ["second", "second", "kept"]);
-    assert_eq!(job.holders_key(), Some(name_in("p", "key", b"second")));
+    assert_eq!((job.holders_key(), job.standing.due), (Some(name_in("p", "key", b"second")), at(5)));
     assert_eq!(desk.deliver(&mut job, "403", &[]), "parked forbidden inbox");
     (0..200).for_each(|_| job.release(None, None, &hand(), at(5)).unwrap());
     assert_eq!(job.acts.len(), 100);
@@ -316,5 +316,18 @@ fn only_a_key_still_names_a_closed_job() {
             (Some(name(unique)), Some(name("write")), Outage::Over);
         desk.deliver(&mut job, answer, &[]);
         assert_eq!((job.names.unique.is_some(), job.standing.outage), (named, Outage::Unrelated), "{unique} {answer}");
+    }
+}
+
+#[test]
+fn no_key_covers_a_write_that_may_have_gone_out_under_two() {
+    let mut desk = Desk::new(Kind::Keyed);
+    for (key, safe) in [("first", true), ("second", false)] {
+        let (mut job, key) = (desk.job_after(&["lost"]), name_in("p", "key", key.as_bytes()));
+        job.call.resume(&desk.policy, &Method::POST, Some(key), at(0));
+        job.interrupt(at(0));
+        job.call.resume(&desk.policy, &Method::POST, Some(name_in("p", "key", b"first")), at(0));
+        assert_eq!(job.call.safe_to_repeat(&desk.policy, at(0)), safe);
+        desk.guards.adopt_budget(name("a"), None);
     }
 }

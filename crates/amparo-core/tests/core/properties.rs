@@ -45,6 +45,13 @@ proptest! {
     }
 
     #[test]
+    fn the_sieve_passes_few_routes_that_do_not(wanted in 0..50_usize) {
+        let route = |n| Route { pattern: Pattern::parse(&format!("/v1/things{n}/{{id}}")).unwrap(), ..Route::rest(Policy::default()) };
+        let (sieve, path) = (Sieve::new(&Vec::from_iter((0..50).map(route))), format!("/v1/things{wanted}/7"));
+        prop_assert!(sieve.candidates(&path).count() <= 2);
+    }
+
+    #[test]
     fn a_wait_keeps_its_floor_its_cap_and_the_deadline(n in 1u32..2000, floor in 0u64..9000, left in 0u64..20_000, luck in 0.0..1.0) {
         let (retry, floor, left) = (Policy::default().retry, Duration::from_millis(floor), Duration::from_millis(left));
         match backoff::wait(&retry, n, floor, left, luck) {

@@ -257,3 +257,13 @@ fn a_call_that_leaves_without_its_turn_takes_no_room() {
         assert_eq!(desk.write_once("b", "200"), "done");
     }
 }
+
+#[test]
+fn no_wait_is_begun_that_would_end_on_the_deadline() {
+    for (timeout, expected) in [(151, "outcome-unknown"), (152, "not before 151")] {
+        let mut desk = Desk::new(Kind::Verified);
+        desk.write_once("a", "lost");
+        desk.policy.timeouts.total = ms(timeout);
+        assert_eq!(desk.write_once("a", "200"), expected);
+    }
+}

@@ -89,16 +89,19 @@ fn moments_are_written_as_rfc_3339() {
 
 #[test]
 fn an_operator_sees_a_job_without_its_credentials() {
-    let mut job = job(Origin::Async, post(&[("x-auth", "abcdef"), ("accept", "a"), ("accept", "b")], "sale"));
-    let answer = headers(&[("x-token", "t"), ("x-ratelimit-tokens", "5"), ("x-echo", "abcdef")]);
+    let mut job = job(
+        Origin::Async,
+        post(&[("x-auth", "abcdef"), ("api-version", "1"), ("accept", "a"), ("accept", "b")], "sale"),
+    );
+    let answer = headers(&[("x-token", "t"), ("x-ratelimit-tokens", "5"), ("x-echo", "abcdef"), ("my-auth", "1")]);
     job.response = Some(Response { status: 500, headers: answer, body: Some(b"\xff"[..].into()), truncated: true });
     let (shown, answer) = (
         job.json_for_operator(&Policy::default(), true),
-        json!({ "x-token": "***", "x-ratelimit-tokens": "5", "x-echo": "***" }),
+        json!({ "x-token": "***", "x-ratelimit-tokens": "5", "x-echo": "***", "my-auth": "***" }),
     );
     assert_eq!(
         shown["request"],
-        json!({ "method": "POST", "path": "/a", "headers": { "x-auth": "***", "accept": "a, b" }, "body": "sale" })
+        json!({ "method": "POST", "path": "/a", "headers": { "x-auth": "***", "api-version": "1", "accept": "a, b" }, "body": "sale" })
     );
     assert_eq!(
         shown["response"],
