@@ -5,6 +5,42 @@
 #[path = "../crates/amparo/src/commands/saved.rs"]
 mod saved;
 
+#[path = "../crates/amparo-client/src/transport/http1"]
+mod http1 {
+    mod framing;
+    mod head;
+
+    /// The status and body of an answer that arrives in reads of `length` bytes, if it is whole and sound.
+    pub fn read(bytes: &[u8], length: usize) -> Option<(http::StatusCode, Vec<u8>)> {
+        let (mut parser, mut unread) = (head::Parser::new(&http::Method::GET), bytes::BytesMut::new());
+        let (mut head, mut body) = (None, Vec::new());
+        for read in bytes.chunks(length) {
+            unread.extend_from_slice(read);
+            if head.is_none() {
+                head = parser.take(&mut unread).ok()?;
+            }
+            while let Some(data) = head.as_mut().map(|head| head.framing.take(&mut unread)).transpose().ok()?.flatten()
+            {
+                body.extend(data);
+            }
+        }
+        head.filter(|head| head.framing.remaining() == Some(0) && head.lasts).map(|head| (head.response.status(), body))
+    }
+}
+
+/// What `http1` needs of its crate.
+mod transport {
+    pub const MAX_HEAD: usize = 64 << 10;
+
+    pub struct Failure;
+
+    impl Failure {
+        pub fn new(_: amparo_core::table::Transport, _: impl Into<String>) -> Failure {
+            Failure
+        }
+    }
+}
+
 use std::sync::LazyLock;
 
 use amparo_client::Config;
@@ -58,7 +94,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((which, bytes)) = input.split_first() else { return };
     let text = String::from_utf8_lossy(bytes);
     let (first, second) = text.split_once('\0').unwrap_or((&text, ""));
-    match which % 6 {
+    match which % 7 {
         0 => drop((parse_duration(first), parse_size(first), climbs(first), rules(first))),
         1 => drop(Pattern::parse(first).map(|pattern| pattern.matches(&Method::GET, second))),
         2 => {
@@ -80,6 +116,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             }
         }
         4 => PARTS.routes.iter().for_each(|route| _ = parts(&route.policy, &request(first), second)),
+        6 => assert_eq!(http1::read(bytes, usize::MAX), http1::read(bytes, usize::from(which / 7) + 1)),
         _ => {
             let (policy, request) = (Policy::default(), request(first));
             let redactor = Redactor::of(&policy, &request, true);

@@ -8,7 +8,6 @@ use amparo_core::guards::Spent;
 use amparo_core::job::{Job, Names, Origin};
 use amparo_core::policy::Budget;
 use amparo_core::{Fingerprint, Moment};
-use tokio::sync::oneshot;
 
 use crate::db::{Fault, Result, Unit, query};
 use crate::hub::Hub;
@@ -38,11 +37,11 @@ impl Keeper for StoreKeeper {
     }
 
     fn enter(&self, job: Job, replacing: Option<&Job>) -> Later<Entry> {
-        let (hub, mut entering, (reply, entry)) = (self.0.clone(), Entering::new(&self.0, job), oneshot::channel());
+        let (hub, mut entering) = (self.0.clone(), Entering::new(&self.0, job));
         entering.replacing = replacing.map(|record| (record.id.clone(), record.standing.token));
-        self.0.tasks.spawn(async move {
+        let work = Box::pin(async move {
             let is_call = entering.job.origin == Origin::Call;
-            let result = match jobs::enter(&hub, &mut entering).await {
+            match jobs::enter(&hub, &mut entering).await {
                 Ok(Entered::Stored(spent)) if is_call => Ok(Entry::Held(Box::new(entering.into_hold(&hub)), spent)),
                 Ok(Entered::Stored(_)) => Ok(Entry::Made(Box::new(entering.job))),
                 Ok(Entered::KeptOut(entry)) => Ok(entry),
@@ -53,12 +52,14 @@ impl Keeper for StoreKeeper {
                     }
                     Err(error.into())
                 }
-            };
-            if let Err(Ok(Entry::Held(hold, _))) = reply.send(result) {
-                give_back(&hub, *hold);
             }
         });
-        Box::pin(async { entry.await.unwrap_or(Err(GONE)) })
+        let mut arriving = Arriving { work: Some(work), hub: self.0.clone() };
+        Box::pin(async move {
+            let entry = arriving.work.as_mut().expect("just set").await;
+            drop(arriving.work.take());
+            entry
+        })
     }
 
     fn leave(&self, record: Job, needed: bool, lease: Option<Lease>) -> Later<()> {
@@ -77,6 +78,28 @@ impl Keeper for StoreKeeper {
 
     fn notice(&self, dependency: &str, cause: &str) {
         self.0.notices.count(dependency, cause);
+    }
+}
+
+/// An entry that its call drives, and that gets a task of its own only if the call leaves.
+struct Arriving {
+    work: Option<Later<Entry>>,
+    hub: Arc<Hub>,
+}
+
+impl Drop for Arriving {
+    fn drop(&mut self) {
+        if let Some(work) = self.work.take().filter(|_| !std::thread::panicking())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let hub = self.hub.clone();
+            let finish = async move {
+                if let Ok(Entry::Held(hold, _)) = work.await {
+                    give_back(&hub, *hold);
+                }
+            };
+            self.hub.tasks.spawn_on(finish, &runtime);
+        }
     }
 }
 

@@ -38,7 +38,11 @@ mod watch;
 mod worker;
 
 pub use evidence::{CallFilter, ReportFilter};
-pub use inbox::{Act, Edit, JobFilter, Pick};
+#[doc(hidden)]
+pub use inbox::Pick;
+pub use inbox::{Act, Edit, JobFilter};
+#[doc(hidden)]
 pub use outbox::{Dialect, outbox_schema};
 pub use store::{OpenError, Store};
+#[doc(hidden)]
 pub use watch::DrillOrder;

@@ -9,7 +9,7 @@ use amparo_client::{Client, Config, DependencyStatus, Problem};
 use amparo_core::job::{Job, Origin};
 use serde_json::Value;
 
-use crate::db::Db;
+use crate::db::{Db, Unit};
 use crate::evidence::{self, CallFilter, ReportFilter};
 use crate::hub::Hub;
 use crate::inbox::{self, Act, JobFilter, Pick, hand};
@@ -75,11 +75,6 @@ impl Store {
         self.relays.arrange(&self.hub, &config.outboxes);
     }
 
-    /// Starts no more deliveries and reads no more outbox rows. Jobs are still accepted.
-    pub fn stop_work(&self) {
-        self.hub.stopping.cancel();
-    }
-
     /// Stops the work, and waits until the deliveries in flight and all else that is in memory are on disk.
     pub async fn close(&self) {
         self.stop_work();
@@ -90,6 +85,8 @@ impl Store {
             evidence::collect(self.hub.clone(), true)
         );
         self.hub.closed.cancel();
+        // So that SQLite's one file holds everything, whenever the process then ends.
+        let _ = self.hub.db.write(Unit { scrub: true, ..Unit::default() }).await;
     }
 
     /// Why the store takes no writes, while that is so.
@@ -144,16 +141,6 @@ impl Store {
         Ok(inbox::show(&self.hub, &job, matches!(act, Act::Edit(_))))
     }
 
-    /// Acts on many jobs, and gives the progress. An act on a cause may go on; [`Store::sweep`] follows it.
-    pub async fn act(&self, pick: Pick, act: Act, by: &str, note: Option<&str>) -> Result<Value, Problem> {
-        inbox::act_on_many(&self.hub, pick, act, hand(by, note)?).await
-    }
-
-    /// The progress of an act on a cause.
-    pub async fn sweep(&self, id: &str) -> Result<Value, Problem> {
-        inbox::progress(&self.hub, id).await
-    }
-
     /// One page of the calls that had a failure, newest first.
     pub async fn calls(&self, filter: &CallFilter) -> Result<Value, Problem> {
         evidence::calls(&self.hub, filter).await
@@ -164,14 +151,33 @@ impl Store {
         evidence::report(&self.hub, filter).await
     }
 
-    /// A dependency's table, and its earlier versions.
-    pub async fn table(&self, dependency: &str) -> Result<Value, Problem> {
-        evidence::table(&self.hub, dependency).await
-    }
-
     /// The alerts that are firing, and those that were resolved within a day.
     pub async fn alerts(&self) -> Result<Value, Problem> {
         Ok(watch::alerts(&self.hub).await?)
+    }
+}
+
+/// For the gateway and its console.
+#[doc(hidden)]
+impl Store {
+    /// Starts no more deliveries and reads no more outbox rows. Jobs are still accepted.
+    pub fn stop_work(&self) {
+        self.hub.stopping.cancel();
+    }
+
+    /// Acts on many jobs, and gives the progress. An act on a cause may go on; [`Store::sweep`] follows it.
+    pub async fn act(&self, pick: Pick, act: Act, by: &str, note: Option<&str>) -> Result<Value, Problem> {
+        inbox::act_on_many(&self.hub, pick, act, hand(by, note)?).await
+    }
+
+    /// The progress of an act on a cause.
+    pub async fn sweep(&self, id: &str) -> Result<Value, Problem> {
+        inbox::progress(&self.hub, id).await
+    }
+
+    /// A dependency's table, and its earlier versions.
+    pub async fn table(&self, dependency: &str) -> Result<Value, Problem> {
+        evidence::table(&self.hub, dependency).await
     }
 
     /// This node's figures for each second of the last five minutes that is later than `after`, in Unix time.

@@ -55,7 +55,7 @@ impl Committer {
         let mut last = 0;
         while let Some(first) = queue.recv().await {
             if queue.is_empty() {
-                // Lets the tasks that are ready join this commit.
+                // As a task, it lets those that are ready join this commit.
                 tokio::task::yield_now().await;
             }
             // Callers who wait for their answer fall into two groups that take turns. If those are even, one is

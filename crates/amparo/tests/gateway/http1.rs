@@ -47,3 +47,30 @@ async fn a_provider_may_echo_an_upload_while_it_arrives() {
     tokio::io::copy(&mut lines.into_inner().take(LENGTH as u64), &mut writing).await.unwrap();
     assert!(call.await.unwrap().body == upload);
 }
+
+#[tokio::test]
+async fn a_write_passes_over_any_number_of_connections_that_have_ended() {
+    const MANY: usize = 200;
+    let (gateway, provider) = pair(&format!("bulkhead.concurrency = {MANY}"), |seen| match seen.method.as_str() {
+        "GET" => Reply::status(200).after(1000).wait(300).send("HTTP/1.1 500 Stray\r\n\r\n").close(),
+        _ => Reply::status(201),
+    })
+    .await;
+    gateway.get("/p/").times(MANY).await;
+    pause(500).await;
+    assert_eq!((gateway.post("/p/", "").summary().await.as_str(), provider.count()), ("201 ok x1", MANY + 1));
+}
+
+#[tokio::test]
+async fn a_reset_during_an_upload_is_not_the_end_of_a_body() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = format!("[dependencies.p]\nurl = \"http://{}\"", listener.local_addr().unwrap());
+    let gateway = Gateway::start(&config).await;
+    let call = tokio::spawn(gateway.post("/p/", vec![0; 9 << 20]).summary());
+    let (mut stream, _) = listener.accept().await.unwrap();
+    stream.peek(&mut [0]).await.unwrap();
+    stream.write_all(b"HTTP/1.1 200 OK\r\n\r\nthe start").await.unwrap();
+    pause(100).await;
+    drop(stream);
+    assert_eq!(call.await.unwrap(), "502 unknown connection-lost verify x1");
+}

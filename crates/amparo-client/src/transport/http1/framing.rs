@@ -8,7 +8,7 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use crate::transport::{Failure, MAX_HEAD};
 
 /// The longest line that gives a chunk's size or a trailer.
-const MAX_LINE: usize = 8 << 10;
+const MAX_LINE: usize = 16 << 10;
 
 /// What comes next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,7 +39,7 @@ pub(super) fn items(value: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn number(digits: &[u8]) -> Option<u64> {
     let append = |number: u64, digit: &u8| number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
-    digits.iter().try_fold(0, append).filter(|_| !digits.is_empty())
+    digits.iter().try_fold(0, append).filter(|number| !digits.is_empty() && i64::try_from(*number).is_ok())
 }
 
 impl Declared {
@@ -106,6 +106,11 @@ impl Framing {
                 }
                 // httparse reads a line without digits as the last chunk, which would end a cut body cleanly.
                 Framing::ChunkSize if !unread[0].is_ascii_hexdigit() => return Err(malformed()),
+                // And it takes no more than 16 digits.
+                Framing::ChunkSize if unread.starts_with(b"00") => {
+                    unread.advance(1);
+                    Framing::ChunkSize
+                }
                 Framing::ChunkSize => match take_line(unread)?.map(|line| httparse::parse_chunk_size(&line)) {
                     None => return Ok(None),
                     Some(Ok(httparse::Status::Complete((_, 0)))) => Framing::Trailers(MAX_HEAD),

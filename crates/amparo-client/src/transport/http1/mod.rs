@@ -5,12 +5,13 @@
 
 mod framing;
 mod head;
+mod request;
 #[cfg(test)]
 mod tests;
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -41,8 +42,10 @@ pub(super) struct Connection {
     unsent: Option<[Bytes; 2]>,
     unread: BytesMut,
     framing: Framing,
-    /// Neither side has done anything that rules out another request.
+    /// The provider will take another request.
     lasts: bool,
+    /// A write has met a reset, after which reading ends as if all were well.
+    reset: bool,
     pub fence: Fence,
     retires: Moment,
     max_idle: Duration,
@@ -67,6 +70,7 @@ impl Connection {
             unread: BytesMut::new(),
             framing: Framing::Length(0),
             lasts: true,
+            reset: false,
             fence,
             retires: now + endpoint.max_age,
             max_idle: endpoint.max_idle,
@@ -78,7 +82,7 @@ impl Connection {
     /// Notes that its answer has been read, and says whether it can take another request.
     pub fn rest(&mut self, now: Moment) -> bool {
         self.idle_until = self.retires.min(now + self.max_idle);
-        self.lasts && self.unsent.is_none() && std::mem::take(&mut self.unread).is_empty()
+        self.lasts && !self.reset && self.unsent.is_none() && std::mem::take(&mut self.unread).is_empty()
     }
 
     /// Whether an idle connection can take a request. This is where a close by the provider is noticed.
@@ -88,7 +92,9 @@ impl Connection {
 
     /// Anything that a provider does unasked ends the connection.
     fn listen(&mut self) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(&mut Context::from_waker(Waker::noop()), &mut ReadBuf::new(&mut [0]))
+        let read = poll_fn(|cx| Pin::new(&mut self.io).poll_read(cx, &mut ReadBuf::new(&mut [0])));
+        // A task that has used up its turn would otherwise find every socket quiet.
+        pin!(coop::unconstrained(read)).poll(&mut Context::from_waker(Waker::noop()))
     }
 
     /// Gives the head of the final answer. Once a byte may have been written, no error says that it was not.
@@ -100,7 +106,7 @@ impl Connection {
             return Err(refusal.map_or(SendError::Ended, SendError::Failed));
         }
         let request = outgoing.request;
-        self.unsent = Some([head::write(outgoing, endpoint).map_err(SendError::Failed)?, request.body.clone()]);
+        self.unsent = Some([request::head_of(outgoing, endpoint).map_err(SendError::Failed)?, request.body.clone()]);
         let mut parser = Parser::new(&request.method);
         poll_fn(|cx| self.poll_head(&mut parser, cx)).await.map_err(SendError::Failed)
     }
@@ -111,7 +117,7 @@ impl Connection {
                 return Poll::Ready(Err(cut()));
             }
             if let Some(head) = parser.take(&mut self.unread)? {
-                (self.framing, self.lasts) = (head.framing, self.lasts && head.lasts);
+                (self.framing, self.lasts) = (head.framing, head.lasts);
                 if !std::mem::replace(&mut self.used, true) {
                     self.heed_keep_alive(head.response.headers());
                 }
@@ -146,7 +152,8 @@ impl Connection {
             drop(turn);
             let room = self.remaining().map_or(BODY_READ, |left| left.min(BODY_READ as u64) as usize);
             if ready!(self.poll_more(room, cx)).map_err(lost)? == 0 {
-                return Poll::Ready(if self.framing == Framing::UntilClose { Ok(None) } else { Err(cut()) });
+                let whole = self.framing == Framing::UntilClose && !self.reset;
+                return Poll::Ready(if whole { Ok(None) } else { Err(cut()) });
             }
         }
         Poll::Ready(Ok(None))
@@ -157,7 +164,7 @@ impl Connection {
         match self.poll_send(cx) {
             // A provider may refuse a long upload at its head and close (RFC 9112 section 9.5). Reading will tell.
             Poll::Ready(Err(error)) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
-                (self.unsent, self.lasts) = (None, false);
+                (self.unsent, self.reset) = (None, true);
             }
             Poll::Ready(Err(error)) => return Poll::Ready(Err(error)),
             _ => {}

@@ -37,7 +37,7 @@ fn bytes(text: &str) -> Vec<u8> {
     text.replace('@', "HTTP/1.1 200 OK|").replace("chunks:", "Transfer-Encoding: chunked||").replace('|', "\r\n").into()
 }
 
-const ANSWERS: [(&str, &str); 35] = [
+const ANSWERS: &[(&str, &str)] = &[
     ("@Content-Length: 2||hi", "200 hi lasts"),
     ("||@content-LENGTH:  2 |Connection: Keep-Alive||hi", "200 hi lasts"),
     ("HTTP/1.1 200\nContent-Length: 2\n\nhi", "200 hi lasts"),
@@ -52,6 +52,7 @@ const ANSWERS: [(&str, &str); 35] = [
     ("HTTP/1.1 204 None|Content-Length: 9||", "204  lasts"),
     ("HTTP/1.1 304 Same|chunks:", "304  lasts"),
     ("@chunks:1|h|00A;x=y |i, there!!|0||", "200 hi, there!! lasts"),
+    ("@chunks:00000000000000000002|hi|000||", "200 hi lasts"),
     ("@chunks:2|hi|0|Digest: x|More: y||", "200 hi lasts"),
     ("@Content-Length: 99|chunks:2|hi|0||", "200 hi closes"),
     ("@Transfer-Encoding: chunked, gzip||2|hi", "200 2\r\nhi closes"),
@@ -68,6 +69,7 @@ const ANSWERS: [(&str, &str); 35] = [
     ("@Content-Length: +2||hi", "invalid"),
     ("@Content-Length:||", "invalid"),
     ("@Content-Length: 18446744073709551618||hi", "invalid"),
+    ("@Content-Length: 18446744073709551615||hi", "invalid"),
     ("@Content-Length : 2||hi", "invalid"),
     ("@X: a| folded||", "invalid"),
     ("HTTP/1.0 200 OK|chunks:0||", "invalid"),
@@ -78,7 +80,7 @@ const ANSWERS: [(&str, &str); 35] = [
 #[test]
 fn every_answer_is_framed_as_the_standard_says() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for (text, expected) in ANSWERS {
+    for &(text, expected) in ANSWERS {
         for most in [usize::MAX, 1, 2, 3, 5, 9, 17, 33] {
             assert_eq!(read(&Method::GET, &bytes(text), || rng.usize(1..=most)), expected, "{text}");
         }
@@ -119,7 +121,7 @@ fn what_is_past_a_limit_is_refused() {
         (format!("@X: {}", long(66_000)), "invalid"),
         (format!("@{}|", "X: 1|".repeat(100)), "200  closes"),
         (format!("@{}|", "X: 1|".repeat(101)), "invalid"),
-        (format!("@chunks:2;{}", long(9_000)), "malformed"),
+        (format!("@chunks:2;{}", long(17_000)), "malformed"),
         (format!("@chunks:0|{}", "X: 1|".repeat(11_000)), "malformed"),
     ] {
         for cut in [usize::MAX, 100] {

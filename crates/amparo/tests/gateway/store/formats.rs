@@ -40,3 +40,18 @@ async fn a_store_of_each_format_opens_whole() {
         assert_eq!((&seen[0].body[..], seen[0].header("x-shop"), seen[1].text()), (&b"first\xff"[..], "7", "second"));
     }
 }
+
+#[tokio::test]
+async fn after_a_clean_stop_the_one_file_holds_every_job() {
+    let (mut gateway, _provider) = pair("mode = 'async'", |_| Reply::status(403)).await;
+    gateway.post("/p/", "{}").times(10).await;
+    let (file, copy) = (gateway.folder.path().join("amparo.db"), gateway.folder.path().join("copy.db"));
+    let count = |db: &rusqlite::Connection| db.query_row("SELECT count(*) FROM amparo_jobs", [], |row| row.get(0));
+    // While another connection is open, closing writes nothing back.
+    let other = rusqlite::Connection::open(&file).unwrap();
+    assert_eq!(count(&other), Ok(10));
+    gateway.signal("TERM");
+    assert_eq!(gateway.exit_code().await, Some(0));
+    std::fs::copy(&file, &copy).unwrap();
+    assert_eq!(count(&rusqlite::Connection::open(copy).unwrap()), Ok(10));
+}
