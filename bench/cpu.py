@@ -9,7 +9,7 @@ from statistics import median
 
 import rig
 
-ROUNDS, SECONDS, MAX_MEGABYTES = 9, 2, 32
+ROUNDS, SECONDS, MAX_MEGABYTES = 41, 1, 32
 # It has the member that the row asks about, so that the whole of it must be scanned.
 BODY = json.dumps({"items": [{"sku": f"A-{n}", "price": 7.25, "stock": 100} for n in range(21)], "error": {"code": 0}})
 BODY_ROW = 'causes = [{ name = "busy", when = { json = { "$.error.code" = "busy" } }, then = "retry" }]'

@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 
 import rig
 
-ROUNDS, SECONDS = 7, 2
+ROUNDS, SECONDS = 15, 2
 BACKLOG, MAX_MEGABYTES = 100_000, 64
 SCRIPT = Path(__file__).with_suffix(".lua")
 
