@@ -98,7 +98,7 @@ def amparo(dependencies: str, core: int | None = None) -> Iterator[Server]:
     config = f'[server]\nlisten = "127.0.0.1:{port}"\nadmin_listen = "127.0.0.1:{admin_port}"\n{dependencies}'
     with _serve([AMPARO, "serve", "-c", "config"], config, port, core) as server:
         server.admin_port = admin_port
-        server.api("/api/dependencies")  # It listens before its store is open, and answers after.
+        server.api("/api/openapi.json")  # It listens before its store is open, and answers after.
         yield server
 
 
