@@ -187,6 +187,8 @@ fn an_operations_budget_is_shared_spent_and_renewed() {
     assert_eq!(desk.write_once("b", "refused"), "again at 200");
     assert_eq!(desk.at(299_999).write_once("a", "200"), "budget-spent for 1");
     assert_eq!(desk.at(300_000).write_once("a", "refused"), "again at 300200");
+    desk.write_once("b", "refused");
+    assert_eq!(desk.at(700_000).write_once("b", "refused"), "again at 700200");
 
     let spent = Spent { attempts: 1, first: at(0), last: at(800_000) };
     desk.guards.adopt_budget(name("c"), Some(spent));

@@ -136,6 +136,11 @@ fn a_crash_counts_as_an_attempt_that_may_have_been_applied() {
         assert_eq!((show(&job), job.call.attempts()), ("waiting interrupted in doubt".into(), 1));
         assert_eq!(desk.at(later).deliver(&mut job, "200", &[]), expected, "{kind:?} {later}");
     }
+    let mut desk = Desk::new(Kind::Keyed);
+    let mut used = desk.job_after(&["refused"]);
+    used.standing.updated = at(1000);
+    used.interrupt(at(2000));
+    assert!(!used.call.safe_to_repeat(&desk.policy, at(2500)), "its key ages from the first attempt");
     let mut desk = Desk::new(Kind::Verified);
     let mut probing = desk.job_after(&["lost"]);
     probing.interrupt(at(0));

@@ -132,7 +132,7 @@ fn a_probe_keeps_to_the_deadline_and_to_what_the_attempt_was_told() {
     let mut job = desk.at(0).write("e").queued();
     desk.policy.budget.attempts = 3;
     desk.attempt(&mut job, "lost");
-    let hints = [None, Some(desk.policy.budget.time), None];
+    let hints = [Some(ms(50)), Some(desk.policy.budget.time), None];
     let said = hints.map(|hint| desk.at(151).probe(&mut job, Probed::Failed(hint)));
     assert_eq!(said, ["verify at 15201", "give up", "give up"]);
 }
