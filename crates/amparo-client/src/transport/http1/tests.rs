@@ -121,6 +121,7 @@ fn what_is_past_a_limit_is_refused() {
         (format!("@X: {}", long(66_000)), "invalid"),
         (format!("@{}|", "X: 1|".repeat(100)), "200  closes"),
         (format!("@{}|", "X: 1|".repeat(101)), "invalid"),
+        (format!("@chunks:0|X: {}||", long(16_000)), "200  lasts"),
         (format!("@chunks:2;{}", long(17_000)), "malformed"),
         (format!("@chunks:0|{}", "X: 1|".repeat(11_000)), "malformed"),
     ] {
